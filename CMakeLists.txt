@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(anydnn VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+
+find_package(Threads REQUIRED)
+find_package(VulkanHeaders CONFIG REQUIRED)
+find_package(dlpack CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(glslang 16 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(anydnn SHARED ${sources})
+target_include_directories(anydnn PUBLIC include PRIVATE src)
+target_compile_definitions(anydnn PRIVATE ANYDNN_VERSION="${PROJECT_VERSION}")
+target_compile_options(anydnn PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_link_libraries(anydnn PRIVATE
+  Threads::Threads Vulkan::Headers dlpack::dlpack fmt::fmt glslang::glslang
+  glslang::glslang-default-resource-limits hwy::hwy nlohmann_json::nlohmann_json
+  ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(bench)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

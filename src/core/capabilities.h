@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "anydnn/dtype.h"
+
+namespace anydnn {
+
+/// A product that a subgroup's matrix unit computes: [m, k] times [k, n], added into float32.
+struct MatrixUnit {
+  DType input;
+  int m, n, k;
+};
+
+/// What a device can do, after ANYDNN_DISABLE and ANYDNN_LIMITS. These choose every code path.
+struct Capabilities {
+  uint64_t largest_allocation = 0;
+  bool unified_memory = false;
+  bool fp64 = false;
+
+  // The rest describes GPUs.
+  int shared_bytes = 0;
+  int workgroup_size = 0;
+  /// Nonzero if kernels can be pinned to full subgroups of this width, with shuffles.
+  int subgroup_size = 0;
+  int compute_units = 0;  // an estimate where the driver does not say
+  int buffers_per_kernel = 0;
+  bool fp16 = false;           // float32 converts to float16 in hardware, rounding to nearest even
+  bool float_atomics = false;  // float32 atomic add on buffers
+  std::vector<MatrixUnit> matrix_units;
+  /// Matrix fragments can be reduced along rows, and turned from results into inputs, in registers.
+  bool matrix_row_operations = false;
+};
+
+}  // namespace anydnn

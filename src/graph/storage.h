@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+
+#include "runtime/device.h"
+
+namespace anydnn::graph {
+
+/// The bytes behind a tensor and its views. It gets memory only when a plan needs it, so a storage
+/// that is released before the tape flushes may never leave registers.
+struct Storage {
+  Storage(runtime::Device& device, uint64_t bytes) : device(device), bytes(bytes) {}
+
+  runtime::Device& device;
+  const uint64_t bytes;
+  /// Counts recorded writes, so that autograd can tell when a saved tensor has changed.
+  std::atomic<uint32_t> version = 0;
+
+  // The rest belongs to the device's tape, under its lock.
+  runtime::Address address;  // null until it has memory
+  runtime::Block block;
+  std::unique_ptr<runtime::Memory> borrowed;  // someone else's memory, in place of a block
+  bool shared = false;                        // the outside sees it, so its work is never deferred
+  uint64_t bytes_written = 0;                 // by work that ran; stops counting at `bytes`
+  std::exception_ptr failure;                 // why its contents were never computed
+  int slot = -1;                              // its number while a trace is being taken
+};
+
+using StoragePtr = std::shared_ptr<Storage>;
+
+}  // namespace anydnn::graph

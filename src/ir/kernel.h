@@ -1,0 +1,156 @@
+// The kernel language in its recorded form: a flat list of instructions with structured control
+// flow. Kernels are written with ir/builder.h, and printed by ir/printer.h.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/hash.h"
+
+namespace anydnn::ir {
+
+enum class Type : uint8_t {
+  Void,
+  Bool,
+  I32,
+  U32,
+  I64,
+  U64,
+  F32,
+  F64,
+  // Raw memory: two and four 32-bit words.
+  Words2,
+  Words4,
+  // A buffer, and one subgroup's fragments of a matrix-unit product (see Kernel::matrix).
+  Pointer,
+  MatrixA,
+  MatrixB,
+  MatrixC,
+};
+
+enum class Op : uint8_t {
+  Constant,   // `immediate` holds the bits
+  Parameter,  // `immediate` is its position
+  GroupId,
+  ThreadId,
+  // Arithmetic on scalars of one type. Comparisons give Bool; shift counts are U32.
+  Add,
+  Sub,
+  Mul,
+  Div,  // integers: unsigned only
+  Rem,
+  MulHigh,
+  Min,  // floats: unspecified for NaN
+  Max,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  Neg,
+  Not,
+  Abs,
+  Floor,
+  Ceil,
+  Trunc,
+  RoundEven,
+  Sqrt,
+  Rsqrt,
+  Exp2,  // F32, at the driver's accuracy
+  Log2,
+  IsNan,
+  Fma,
+  Select,
+  Convert,
+  Bitcast,
+  Exact,       // its argument, computed as written: no contraction or reassociation
+  PackHalves,  // two F32 to a U32, rounding to nearest even; needs Capabilities::fp16
+  UnpackHalf,  // half number `immediate` of a U32
+  MakeWords,
+  Word,  // word number `immediate`
+  // Mutable variables.
+  Variable,
+  Get,
+  Set,
+  // Buffers: (pointer, index[, value]). `immediate` is the size of the access, and in its second
+  // byte that of the unit that the index counts.
+  Load,
+  Store,
+  AtomicAdd,
+  AtomicCompareSwap,
+  // Shared arrays: (index[, value]). `immediate` is the array.
+  SharedLoad,
+  SharedStore,
+  Barrier,
+  SubgroupBarrier,
+  ShuffleXor,
+  // Control flow. Loop(first, end, step) is its own counter.
+  If,
+  Else,
+  Loop,
+  Break,
+  End,
+  // Matrix units. Loads and stores take (index, stride) in a shared array of Words4; `immediate` is
+  // twice the array, plus one for column-major.
+  MatrixFill,
+  MatrixLoad,
+  MatrixStore,
+  MatrixMultiplyAdd,
+  MatrixEach,  // a loop over the elements that this thread holds of a MatrixC
+  MatrixElement,
+  MatrixSetElement,
+  MatrixToInput,  // these three need Capabilities::matrix_row_operations
+  MatrixRowMax,
+  MatrixRowSum,
+};
+
+struct Instruction {
+  uint64_t immediate = 0;
+  std::array<int32_t, 4> args = {-1, -1, -1, -1};  // earlier instructions
+  Op op = Op::Constant;
+  Type type = Type::Void;
+  std::array<uint8_t, 6> unused = {};  // so that the bytes can be hashed
+};
+
+struct SharedArray {
+  Type element = Type::U32;
+  uint32_t count = 0;
+};
+
+struct MatrixShape {
+  int m = 0, n = 0, k = 0;
+  bool bfloat = false;  // inputs are bfloat16, not float16
+};
+
+struct Kernel {
+  int threads = 1;        // per workgroup, on one axis
+  int subgroup_size = 0;  // if nonzero, it must run in full subgroups of this width
+  MatrixShape matrix;
+  std::vector<Type> parameters;  // Pointer, or a scalar type other than Bool
+  std::vector<SharedArray> shared;
+  std::vector<Instruction> body;
+  Digest digest;  // of all the above
+
+  int shared_bytes() const;
+};
+
+/// What a launch passes for one parameter.
+struct Argument {
+  enum class Kind : uint8_t {
+    Literal,  // `value` holds the bits, in its low end
+    Scalar,   // the run's scalar number `slot`
+    Buffer,   // the run's buffer number `slot`, plus `value` bytes
+  };
+  Kind kind = Kind::Literal;
+  int slot = 0;
+  uint64_t value = 0;
+};
+
+int size_of(Type type);
+
+}  // namespace anydnn::ir

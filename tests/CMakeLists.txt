@@ -1,0 +1,24 @@
+find_package(GTest CONFIG REQUIRED)
+
+# Builds the sources of the calling folder into one test program.
+function(anydnn_test_program name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${name} PRIVATE -O0) # tests wait on the library, and builds on the compiler
+  target_link_libraries(${name} PRIVATE anydnn fmt::fmt GTest::gtest_main)
+endfunction()
+
+# anydnn_test(NAME COMMAND program args... [ENV NAME=value...]) adds a run to the `core` suite.
+function(anydnn_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENV")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES LABELS core TIMEOUT 1500
+    ENVIRONMENT "ANYDNN_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache;${arg_ENV}")
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
