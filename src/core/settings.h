@@ -20,6 +20,8 @@ enum class Feature : uint8_t {
   VendorLibraries,
 };
 
+enum class LogLevel : uint8_t { Off, Warning, Info, Debug };
+
 /// The environment's ANYDNN_* variables.
 struct Settings {
   std::string device;
@@ -28,8 +30,9 @@ struct Settings {
   std::optional<uint64_t> allocation_limit;
   std::optional<uint64_t> shared_limit;
   std::optional<uint64_t> workgroup_limit;
-  std::string cache_dir;
+  std::string cache_dir;  // empty if there is nowhere to keep a cache
   std::string profile_path;
+  LogLevel log_level = LogLevel::Off;
 
   bool enabled(Feature feature) const { return (disabled >> static_cast<int>(feature) & 1) == 0; }
 };
@@ -37,7 +40,8 @@ struct Settings {
 /// Read once. Throws, on every call, if a variable is malformed.
 const Settings& settings();
 
-enum class LogLevel : uint8_t { Off, Warning, Info, Debug };
+/// Parses the environment as it is now.
+Settings read_settings();
 
 /// Whether ANYDNN_LOG asks for messages of this level. It is Off by default.
 bool logs(LogLevel level);

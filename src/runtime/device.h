@@ -28,6 +28,7 @@ class Device {
   const Capabilities& capabilities() const { return capabilities_; }
   MemoryPool& pool() { return pool_; }
   Totals& totals() { return totals_; }
+  void mark_default() { info_.is_default = true; }
   /// Null for the CPU.
   virtual Gpu* gpu() { return nullptr; }
 

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 
 namespace anydnn::runtime {
@@ -71,11 +73,16 @@ class MemoryPool {
   void trim();
   Usage usage() const;
   void reset_peak();
+  /// The most that may be reserved from now on. It starts as ANYDNN_LIMITS says.
+  void set_limit(std::optional<uint64_t> bytes);
 
  private:
   friend class Block;
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// "1.5 GiB", for messages.
+std::string byte_count(uint64_t bytes);
 
 }  // namespace anydnn::runtime

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
+
+#include "anydnn/profile.h"
 
 namespace anydnn::runtime {
 
@@ -12,5 +17,28 @@ double profile_clock();
 
 /// Reports one finished kernel.
 void profile_kernel(std::string_view device, std::string_view name, double start, double seconds);
+
+/// Collects what profile_kernel() reports, from its construction until stop().
+class KernelLog {
+ public:
+  /// The trace keeps this many launches; the totals go on counting.
+  static constexpr size_t kMostEvents = 1 << 20;
+  /// Kernels past this many distinct names are counted together.
+  static constexpr size_t kMostNames = 1 << 14;
+
+  /// An empty `device` stands for all of them.
+  explicit KernelLog(std::string device = {});
+  ~KernelLog();
+
+  void stop();
+  /// The slowest first.
+  std::vector<KernelTime> totals() const;
+  void write_trace(const std::string& path) const;
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace anydnn::runtime

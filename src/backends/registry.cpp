@@ -1,0 +1,125 @@
+#include "backends/registry.h"
+
+#include <map>
+#include <mutex>
+
+#include "backends/cpu/cpu.h"
+#include "core/fail.h"
+#include "core/names.h"
+#include "core/settings.h"
+#include "runtime/discovery.h"
+
+namespace anydnn::backends {
+namespace {
+
+using runtime::FoundDevice;
+
+runtime::Device& cpu_device() {
+  static runtime::Device* const device = cpu::make_device().release();
+  return *device;
+}
+
+/// The back end's name in an id such as "vulkan:1".
+std::string_view backend_of(std::string_view id) { return id.substr(0, id.find(':')); }
+
+class Registry {
+ public:
+  Registry() { found_.push_back({.info = cpu_device().info()}); }
+
+  std::vector<DeviceInfo> list() {
+    std::lock_guard lock(mutex_);
+    std::vector<DeviceInfo> infos;
+    infos.reserve(found_.size());
+    for (const FoundDevice& device : found_) infos.push_back(device.info);
+    for (DeviceInfo& info : infos) info.is_default = false;
+    if (auto chosen = best_match(settings().device)) infos[*chosen].is_default = true;
+    return infos;
+  }
+
+  /// An empty name stands for the best device of all. `origin` says where the name came from.
+  runtime::Device& open(const std::string& name, std::string_view origin) {
+    std::lock_guard lock(mutex_);
+    while (auto position = best_match(name)) {
+      if (runtime::Device* device = try_open(*position)) return *device;
+    }
+    for (const FoundDevice& device : found_) {
+      if (!matches(device, name)) continue;
+      fail(ErrorKind::Device, "{} '{}' is not usable: {}. Usable devices: {}", origin, name,
+           device.info.reason, usable_devices());
+    }
+    fail(ErrorKind::InvalidArgument, "{} '{}' is unknown. Usable devices: {}", origin, name,
+         usable_devices());
+  }
+
+ private:
+  static bool matches(const FoundDevice& device, std::string_view name) {
+    return name.empty() || name == device.info.id || name == backend_of(device.info.id);
+  }
+
+  std::optional<int> best_match(std::string_view name) const {
+    std::vector<FoundDevice> candidates = found_;
+    for (FoundDevice& device : candidates) device.info.usable &= matches(device, name);
+    std::vector<int> order = runtime::ranking(candidates);
+    return order.empty() ? std::nullopt : std::optional(order.front());
+  }
+
+  /// A device that fails to open becomes unusable, with the reason.
+  runtime::Device* try_open(int position) {
+    FoundDevice& device = found_[position];
+    if (!device.open) return &cpu_device();
+    std::unique_ptr<runtime::Device>& opened = opened_[position];
+    try {
+      if (!opened) opened = device.open();
+    } catch (const Error& error) {
+      device.info.usable = false;
+      device.info.reason = error.what();
+      log(LogLevel::Warning, text("{} is not usable: {}", device.info.id, error.what()));
+    }
+    return opened.get();
+  }
+
+  std::string usable_devices() const {
+    std::string list;
+    for (const FoundDevice& device : found_) {
+      if (!device.info.usable) continue;
+      list += text("{}{} ({})", list.empty() ? "" : ", ", device.info.id, device.info.name);
+    }
+    return list;
+  }
+
+  std::mutex mutex_;
+  std::vector<FoundDevice> found_;
+  std::map<int, std::unique_ptr<runtime::Device>> opened_;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;  // never destroyed: tensors may outlive main()
+  return *instance;
+}
+
+runtime::Device& open_normalised(const std::string& name, std::string_view origin) {
+  return name == "cpu" || name == "cpu:0" ? cpu_device() : registry().open(name, origin);
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() { return registry().list(); }
+
+runtime::Device& open_device(std::string_view name) {
+  std::string id = normalised(name);
+  require(!id.empty(), "device: the name is empty; try 'vulkan' or 'cpu'");
+  return open_normalised(id, "device");
+}
+
+runtime::Device& default_device() {
+  static runtime::Device& chosen = []() -> runtime::Device& {
+    runtime::Device& device = open_normalised(settings().device, "ANYDNN_DEVICE");
+    device.mark_default();
+    log(LogLevel::Info,
+        text("the default device is {} ({})", device.info().id, device.info().name));
+    return device;
+  }();
+  return chosen;
+}
+
+}  // namespace anydnn::backends

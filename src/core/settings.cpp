@@ -1,0 +1,119 @@
+#include "core/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <span>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/names.h"
+
+namespace anydnn {
+namespace {
+
+// In the order of their enumerations.
+constexpr std::string_view kFeatures[] = {
+    "matrix_units", "matrix_row_operations", "fp16",   "fp64",
+    "subgroups",    "float_atomics",         "fusion", "replay",
+    "tuning",       "vendor_libraries"};
+constexpr std::string_view kLogLevels[] = {"off", "warning", "info", "debug"};
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+std::vector<std::string> split(std::string_view list, std::string_view separators) {
+  std::vector<std::string> items;
+  while (!list.empty()) {
+    size_t end = std::min(list.find_first_of(separators), list.size());
+    std::string item = normalised(list.substr(0, end));
+    if (!item.empty()) items.push_back(std::move(item));
+    list.remove_prefix(std::min(end + 1, list.size()));
+  }
+  return items;
+}
+
+int position_of(std::string_view name, std::span<const std::string_view> names,
+                std::string_view variable) {
+  auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  std::string choices;
+  for (std::string_view choice : names)
+    choices += text("{}{}", choices.empty() ? "" : ", ", choice);
+  fail(ErrorKind::InvalidArgument, "{}: unknown name '{}'; choose from {}", variable, name,
+       choices);
+}
+
+/// "256", "16k", "1.5gib". Every unit is a power of 1024.
+std::optional<uint64_t> parse_size(std::string_view size) {
+  double number = 0;
+  const char* end = size.data() + size.size();
+  auto [rest, error] = std::from_chars(size.data(), end, number, std::chars_format::fixed);
+  if (error != std::errc()) return std::nullopt;
+
+  std::string_view unit(rest, end);
+  size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit.front());
+  if (prefix != unit.npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
+    unit.remove_prefix(unit.ends_with("ib") ? 2 : 1);
+  }
+  bool in_range = number >= 1 && number < 0x1p63;
+  if (!in_range || !(unit.empty() || unit == "b")) return std::nullopt;
+  return static_cast<uint64_t>(number);
+}
+
+void parse_limit(std::string_view item, Settings& result) {
+  constexpr std::string_view kNames[] = {"memory", "allocation", "shared", "workgroup"};
+  std::optional<uint64_t>* limits[] = {&result.memory_limit, &result.allocation_limit,
+                                       &result.shared_limit, &result.workgroup_limit};
+  size_t equals = item.find('=');
+  require(equals != item.npos, "ANYDNN_LIMITS: '{}' is not of the form name=size, as in memory=3G",
+          item);
+  auto& limit = *limits[position_of(item.substr(0, equals), kNames, "ANYDNN_LIMITS")];
+  limit = parse_size(item.substr(equals + 1));
+  require(limit.has_value(), "ANYDNN_LIMITS: '{}' needs a positive size, such as 256, 16K or 1.5G",
+          item);
+}
+
+std::string cache_folder() {
+  if (std::string chosen = variable("ANYDNN_CACHE_DIR"); !chosen.empty()) return chosen;
+  // The XDG specification has a relative path ignored.
+  if (std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/')) return xdg + "/anydnn";
+  if (std::string home = variable("HOME"); !home.empty()) return home + "/.cache/anydnn";
+  return "";
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings result;
+  result.device = normalised(variable("ANYDNN_DEVICE"));
+  for (const std::string& name : split(variable("ANYDNN_DISABLE"), ",; ")) {
+    result.disabled |= 1u << position_of(name, kFeatures, "ANYDNN_DISABLE");
+  }
+  for (const std::string& item : split(variable("ANYDNN_LIMITS"), ",;")) parse_limit(item, result);
+  result.cache_dir = cache_folder();
+  result.profile_path = variable("ANYDNN_PROFILE");
+  if (std::string level = normalised(variable("ANYDNN_LOG")); !level.empty()) {
+    result.log_level = static_cast<LogLevel>(position_of(level, kLogLevels, "ANYDNN_LOG"));
+  }
+  return result;
+}
+
+const Settings& settings() {
+  // Never destroyed: tensors in other people's static objects outlive ours.
+  static const Settings* const instance = new Settings(read_settings());
+  return *instance;
+}
+
+bool logs(LogLevel level) { return level <= settings().log_level; }
+
+void log(LogLevel level, const std::string& message) {
+  if (logs(level)) std::fprintf(stderr, "anydnn: %s\n", message.c_str());
+}
+
+}  // namespace anydnn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace anydnn::runtime {
+
+/// From the slowest to the fastest.
+enum class DeviceClass : uint8_t { SoftwareRasteriser, Cpu, OtherGpu, IntegratedGpu, DiscreteGpu };
+
+/// A device that a back end has found and not yet opened.
+struct FoundDevice {
+  DeviceInfo info;
+  DeviceClass device_class = DeviceClass::Cpu;
+  double speed = 0;  // a rough figure that orders devices of one class
+  std::string uuid;  // the same under every driver that lists this chip; empty if unknown
+  std::function<std::unique_ptr<Device>()> open;
+};
+
+/// Positions of the usable devices, the best first. A chip that several drivers list appears once.
+std::vector<int> ranking(std::span<const FoundDevice> devices);
+
+}  // namespace anydnn::runtime
