@@ -1,0 +1,256 @@
+// Updates are plain operations that end in one write to each tensor, so that the engine fuses
+// them into one kernel per parameter.
+#include "anydnn/optim.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "anydnn/autograd.h"
+#include "anydnn/ops.h"
+#include "core/fail.h"
+#include "nn/state.h"
+
+namespace anydnn::optim {
+namespace {
+
+void require_not_negative(double value, std::string_view what) {
+  require(std::isfinite(value) && value >= 0, "{} must be finite and not negative, but is {}", what,
+          value);
+}
+
+/// The type that a parameter's update is computed in.
+DType state_type(const Tensor& parameter) {
+  return parameter.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+}
+
+/// `amount`, or zero where there is a condition and it is false.
+Tensor only_if(const Tensor& condition, const Tensor& amount) {
+  return condition.defined() ? where(condition.to(amount.device()), amount, 0) : amount;
+}
+
+std::string state_name(size_t position, std::string_view name) {
+  return text("{}.{}", position, name);
+}
+
+/// What AdamW derives from a step count, once for all the parameters that share the count.
+struct Corrections {
+  Tensor steps_before;
+  Tensor steps;
+  Tensor rate;
+  Tensor eps;
+};
+
+/// Folds both bias corrections into the learning rate and epsilon.
+Corrections advance(const Tensor& steps, const Tensor& condition, DType type, double learning_rate,
+                    const AdamWOptions& options) {
+  const Tensor count = steps.to(type) + 1;
+  // 1 - beta^count, without cancellation.
+  const auto bias = [&](double beta) { return -expm1(count * std::log(beta)); };
+  const Tensor root = sqrt(bias(options.beta2));
+  return {.steps_before = steps,
+          .steps = condition.defined() ? steps + condition.to(steps.device()) : steps + 1,
+          .rate = root / bias(options.beta1) * learning_rate,
+          .eps = root * options.eps};
+}
+
+}  // namespace
+
+Optimizer::Optimizer(double learning_rate, std::vector<std::string> moment_names, bool counts_steps)
+    : moment_names_(std::move(moment_names)), counts_steps_(counts_steps) {
+  set_learning_rate(learning_rate);
+}
+
+void Optimizer::add_parameters(const std::vector<Tensor>& parameters, double weight_decay) {
+  require(!parameters.empty(), "optimizer: the list of parameters is empty");
+  require_not_negative(weight_decay, "optimizer: weight_decay");
+  std::unordered_set<TensorImpl*> seen;
+  for (const Slot& slot : slots_) seen.insert(slot.parameter.impl().get());
+
+  std::vector<Slot> added;
+  Tensor steps;
+  for (const Tensor& parameter : parameters) {
+    const size_t position = added.size();
+    require(parameter.defined(), "optimizer: parameter {} is undefined", position);
+    require(is_floating(parameter.dtype()), "optimizer: parameter {} has the type {}", position,
+            parameter.dtype());
+    require(seen.insert(parameter.impl().get()).second, "optimizer: parameter {} is given twice",
+            position);
+    if (counts_steps_ && (!steps.defined() || steps.device() != parameter.device())) {
+      steps = zeros({}, DType::Int64, parameter.device());
+    }
+    Slot& slot = added.emplace_back(Slot{parameter, weight_decay, {}, steps});
+    while (slot.moments.size() < moment_names_.size()) {
+      slot.moments.push_back(zeros_like(parameter.detach().to(state_type(parameter))));
+    }
+  }
+  slots_.insert(slots_.end(), added.begin(), added.end());
+}
+
+std::vector<Tensor> Optimizer::parameters() const {
+  std::vector<Tensor> found;
+  found.reserve(slots_.size());
+  for (const Slot& slot : slots_) found.push_back(slot.parameter);
+  return found;
+}
+
+void Optimizer::set_learning_rate(double rate) {
+  require_not_negative(rate, "optimizer: learning_rate");
+  learning_rate_ = rate;
+}
+
+void Optimizer::step(const Tensor& condition) {
+  if (condition.defined()) {
+    require(condition.dtype() == DType::Bool && condition.rank() == 0,
+            "optimizer: the condition must be a 0-d bool tensor, but is {} {}", condition.dtype(),
+            condition.shape());
+  }
+  const NoGrad no_grad;
+  std::vector<Slot*> active;
+  for (Slot& slot : slots_) {
+    if (!slot.parameter.grad().defined()) continue;
+    const Device device = slot.parameter.device();
+    const DType type = state_type(slot.parameter);
+    for (Tensor& moment : slot.moments) {
+      if (moment.device() != device || moment.dtype() != type) {
+        moment = nn::copy_as(moment, device, type);
+      }
+    }
+    if (counts_steps_ && slot.steps.device() != device) slot.steps.set_data(slot.steps.to(device));
+    active.push_back(&slot);
+  }
+  update(active, condition);
+}
+
+void Optimizer::zero_grad() const {
+  for (const Slot& slot : slots_) slot.parameter.set_grad({});
+}
+
+StateDict Optimizer::state_dict() const {
+  StateDict state = {{"learning_rate", from_vector<double>({learning_rate_}, {}, Device("cpu"))}};
+  for (size_t position = 0; position < slots_.size(); ++position) {
+    const Slot& slot = slots_[position];
+    for (size_t i = 0; i < moment_names_.size(); ++i) {
+      state[state_name(position, moment_names_[i])] = slot.moments[i];
+    }
+    if (counts_steps_) state[state_name(position, "step")] = slot.steps;
+  }
+  return state;
+}
+
+void Optimizer::load_state_dict(const StateDict& state) {
+  const StateDict staged = nn::stage_state("load_state_dict", state_dict(), state);
+  std::vector<int64_t> counts;
+  for (size_t position = 0; counts_steps_ && position < slots_.size(); ++position) {
+    counts.push_back(staged.at(state_name(position, "step")).item<int64_t>());
+    require(counts.back() >= 0, "load_state_dict: parameter {} has taken {} steps", position,
+            counts.back());
+  }
+  set_learning_rate(staged.at("learning_rate").item());
+
+  std::map<std::pair<std::string, int64_t>, Tensor> shared_steps;
+  for (size_t position = 0; position < slots_.size(); ++position) {
+    Slot& slot = slots_[position];
+    for (size_t i = 0; i < moment_names_.size(); ++i) {
+      copy_(slot.moments[i], staged.at(state_name(position, moment_names_[i])));
+    }
+    if (!counts_steps_) continue;
+    const Device device = slot.parameter.device();
+    Tensor& steps = shared_steps[{device.id(), counts[position]}];
+    if (!steps.defined()) steps = full({}, counts[position], DType::Int64, device);
+    slot.steps = steps;
+  }
+}
+
+SGD::SGD(const std::vector<Tensor>& parameters, const SGDOptions& options)
+    : Optimizer(options.learning_rate,
+                std::vector<std::string>(options.momentum != 0 ? 1 : 0, "momentum_buffer"), false),
+      options_(options) {
+  require_not_negative(options.momentum, "SGD: momentum");
+  require(!options.nesterov || options.momentum > 0, "SGD: nesterov needs a momentum above 0");
+  add_parameters(parameters, options.weight_decay);
+}
+
+void SGD::update(const std::vector<Slot*>& slots, const Tensor& condition) {
+  for (const Slot* slot : slots) {
+    const Tensor& parameter = slot->parameter;
+    const DType type = state_type(parameter);
+    Tensor direction = parameter.grad().to(type);
+    if (slot->weight_decay != 0) direction = direction + parameter.to(type) * slot->weight_decay;
+    if (options_.momentum != 0) {
+      const Tensor& velocity = slot->moments[0];
+      add_(velocity, only_if(condition, direction - velocity * (1 - options_.momentum)));
+      direction = options_.nesterov ? direction + velocity * options_.momentum : velocity;
+    }
+    sub_(parameter, only_if(condition, direction * learning_rate()));
+  }
+}
+
+AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options)
+    : Optimizer(options.learning_rate, {"exp_avg", "exp_avg_sq"}, true), options_(options) {
+  for (double beta : {options.beta1, options.beta2}) {
+    require(beta >= 0 && beta < 1, "AdamW: a beta must be in [0, 1), but is {}", beta);
+  }
+  require_not_negative(options.eps, "AdamW: eps");
+  add_parameters(parameters, options.weight_decay);
+}
+
+void AdamW::update(const std::vector<Slot*>& slots, const Tensor& condition) {
+  std::vector<Corrections> known;
+  for (Slot* slot : slots) {
+    const Tensor& parameter = slot->parameter;
+    const DType type = state_type(parameter);
+    auto shared = std::ranges::find_if(known, [&](const Corrections& corrections) {
+      return corrections.steps_before.impl() == slot->steps.impl() &&
+             corrections.rate.dtype() == type;
+    });
+    if (shared == known.end()) {
+      shared =
+          known.insert(shared, advance(slot->steps, condition, type, learning_rate(), options_));
+    }
+    // Not in place: a parameter that sits this step out keeps the old count.
+    slot->steps = shared->steps;
+
+    const Tensor gradient = parameter.grad().to(type);
+    const Tensor& mean = slot->moments[0];
+    const Tensor& mean_square = slot->moments[1];
+    add_(mean, only_if(condition, (gradient - mean) * (1 - options_.beta1)));
+    add_(mean_square, only_if(condition, (square(gradient) - mean_square) * (1 - options_.beta2)));
+    Tensor change = mean / (sqrt(mean_square) + shared->eps) * shared->rate;
+    if (slot->weight_decay != 0) {
+      change = change + parameter.to(type) * (learning_rate() * slot->weight_decay);
+    }
+    sub_(parameter, only_if(condition, change));
+  }
+}
+
+Tensor clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
+  require(!parameters.empty(), "clip_grad_norm: the list of parameters is empty");
+  require(max_norm >= 0, "clip_grad_norm: max_norm must not be negative, but is {}", max_norm);
+  const NoGrad no_grad;
+  const Device device = parameters[0].device();
+  Tensor total = zeros({}, DType::Float32, device);
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.grad().defined()) continue;
+    total = total + sum(square(parameter.grad().to(state_type(parameter)))).to(device);
+  }
+  Tensor norm = sqrt(total);
+  const Tensor factor = minimum(max_norm / (norm + 1e-6), 1);
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.grad().defined()) continue;
+    const Tensor clipped =
+        parameter.grad().to(state_type(parameter)) * factor.to(parameter.device());
+    parameter.set_grad(clipped.to(parameter.dtype()));
+  }
+  return norm;
+}
+
+void clip_grad_value(const std::vector<Tensor>& parameters, double limit) {
+  require(limit >= 0, "clip_grad_value: the limit must not be negative, but is {}", limit);
+  const NoGrad no_grad;
+  for (const Tensor& parameter : parameters) {
+    if (parameter.grad().defined()) parameter.set_grad(clamp(parameter.grad(), -limit, limit));
+  }
+}
+
+}  // namespace anydnn::optim

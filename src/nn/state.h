@@ -1,0 +1,20 @@
+// What modules, optimisers and checkpoints share in handling their tensors.
+#pragma once
+
+#include <string_view>
+
+#include "anydnn/state_dict.h"
+
+namespace anydnn::nn {
+
+/// A copy of x with the same strides, outside autograd.
+Tensor copy_as(const Tensor& x, Device device, DType type);
+
+/// Checks that `given` has the names and shapes of `current`, and returns its tensors on the
+/// devices of their namesakes. Whatever can go wrong in loading them goes wrong here.
+StateDict stage_state(std::string_view operation, const StateDict& current, const StateDict& given);
+
+/// Copies `given` into the tensors of `current`: all of it, or nothing.
+void overwrite_state(std::string_view operation, const StateDict& current, const StateDict& given);
+
+}  // namespace anydnn::nn
