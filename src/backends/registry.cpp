@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "backends/cpu/cpu.h"
+#include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "core/settings.h"
@@ -24,7 +25,9 @@ std::string_view backend_of(std::string_view id) { return id.substr(0, id.find('
 
 class Registry {
  public:
-  Registry() { found_.push_back({.info = cpu_device().info()}); }
+  Registry() : found_(vulkan::discover(settings())) {
+    found_.push_back({.info = cpu_device().info()});
+  }
 
   std::vector<DeviceInfo> list() {
     std::lock_guard lock(mutex_);

@@ -16,9 +16,9 @@ namespace {
 
 // In the order of their enumerations.
 constexpr std::string_view kFeatures[] = {
-    "matrix_units", "matrix_row_operations", "fp16",   "fp64",
-    "subgroups",    "float_atomics",         "fusion", "replay",
-    "tuning",       "vendor_libraries"};
+    "matrix_units", "matrix_row_operations", "fp16",          "fp64",
+    "subgroups",    "float_atomics",         "fusion",        "replay",
+    "tuning",       "vendor_libraries",      "unified_memory"};
 constexpr std::string_view kLogLevels[] = {"off", "warning", "info", "debug"};
 
 std::string variable(const char* name) {

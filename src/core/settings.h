@@ -18,6 +18,7 @@ enum class Feature : uint8_t {
   Replay,
   Tuning,
   VendorLibraries,
+  UnifiedMemory,
 };
 
 enum class LogLevel : uint8_t { Off, Warning, Info, Debug };

@@ -1,0 +1,338 @@
+#include "backends/vulkan/chip.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/hash.h"
+
+namespace anydnn::vulkan {
+namespace {
+
+using runtime::DeviceClass;
+
+// NVIDIA's shaders wrap byte offsets at 4 GiB.
+constexpr uint64_t kLargestAllocation = (uint64_t{4} << 30) - (2 << 20);
+constexpr int kPreferredSubgroup = 32;
+constexpr int kBuffersPerKernel = 128;
+
+using Extensions = std::vector<VkExtensionProperties>;
+
+Extensions extensions_of(VkPhysicalDevice handle) {
+  return enumerate(VkExtensionProperties{}, instance().EnumerateDeviceExtensionProperties, handle,
+                   nullptr);
+}
+
+/// One chain of structures, to ask what a device has or to say what to enable.
+struct Features {
+  explicit Features(const Extensions& offered) {
+    chain(head, v11);
+    chain(head, v12);
+    auto add = [&](const char* name, auto&... link) {
+      if (!has_extension(offered, name)) return;
+      extensions.push_back(name);
+      (chain(head, link), ...);
+    };
+    add(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, subgroups);
+    add(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, atomics);
+    add(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
+    add(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, matrices2);
+    add(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, bfloat);
+    add(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    add("VK_KHR_portability_subset");  // must be enabled wherever it is offered
+  }
+  Features(const Features&) = delete;
+
+  std::vector<const char*> extensions;
+  VkPhysicalDeviceFeatures2 head{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+  VkPhysicalDeviceVulkan11Features v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceSubgroupSizeControlFeatures subgroups{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
+  VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrices2{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+};
+
+/// Those of extensions that the device lacks stay zero.
+struct Properties {
+  Properties(VkPhysicalDevice handle, const Extensions& offered) {
+    chain(head, v11);
+    chain(head, v12);
+    auto add = [&](const char* name, auto& link) {
+      if (has_extension(offered, name)) chain(head, link);
+    };
+    add(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, subgroups);
+    add(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
+    add(VK_KHR_MAINTENANCE_4_EXTENSION_NAME, buffers);
+    add(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, nvidia);
+    add(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME, amd);
+    instance().GetPhysicalDeviceProperties2(handle, &head);
+  }
+  Properties(const Properties&) = delete;
+
+  VkPhysicalDeviceProperties2 head{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+  VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+  VkPhysicalDeviceSubgroupSizeControlProperties subgroups{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
+  VkPhysicalDeviceCooperativeMatrixPropertiesKHR matrices{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+  VkPhysicalDeviceMaintenance4Properties buffers{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES};
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceShaderCoreProperties2AMD amd{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+};
+
+DeviceClass class_of(VkPhysicalDeviceType type) {
+  switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return DeviceClass::DiscreteGpu;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return DeviceClass::IntegratedGpu;
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return DeviceClass::SoftwareRasteriser;
+    default: return DeviceClass::OtherGpu;
+  }
+}
+
+/// What the device lacks of the floor, or nothing.
+std::string missing_features(const Features& has) {
+  const std::pair<VkBool32, const char*> floor[] = {
+      {has.v12.bufferDeviceAddress, "bufferDeviceAddress"},
+      {has.head.features.shaderInt64, "shaderInt64"},
+      {has.v12.storageBuffer8BitAccess, "storageBuffer8BitAccess"},
+      {has.v11.storageBuffer16BitAccess, "storageBuffer16BitAccess"},
+      {has.v12.timelineSemaphore, "timelineSemaphore"}};
+  std::string missing;
+  for (auto [present, name] : floor) {
+    if (!present) missing += text("{}{}", missing.empty() ? "" : ", ", name);
+  }
+  return missing;
+}
+
+bool choose_queue(Chip& chip) {
+  uint32_t count = 0;
+  instance().GetPhysicalDeviceQueueFamilyProperties(chip.handle, &count, nullptr);
+  std::vector<VkQueueFamilyProperties> families(count);
+  instance().GetPhysicalDeviceQueueFamilyProperties(chip.handle, &count, families.data());
+  for (uint32_t i = 0; i < count; ++i) {
+    if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+    chip.queue_family = i;
+    chip.timestamp_bits = families[i].timestampValidBits;
+    return true;
+  }
+  return false;
+}
+
+uint64_t capped(uint64_t value, std::optional<uint64_t> limit) {
+  return std::min(value, limit.value_or(value));
+}
+
+void describe_memory(Chip& chip, const Properties& properties, const Settings& settings) {
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+  instance().GetPhysicalDeviceMemoryProperties2(chip.handle, &memory);
+  chip.memory = memory.memoryProperties;
+
+  bool unified = chip.device_class == DeviceClass::IntegratedGpu ||
+                 chip.device_class == DeviceClass::SoftwareRasteriser;
+  chip.capabilities.unified_memory = unified && settings.enabled(Feature::UnifiedMemory);
+  uint64_t largest_heap = 0, all_heaps = 0;
+  for (const VkMemoryHeap& heap : std::span(chip.memory.memoryHeaps, chip.memory.memoryHeapCount)) {
+    if (!chip.capabilities.unified_memory && !(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT))
+      continue;
+    largest_heap = std::max(largest_heap, heap.size);
+    all_heaps += heap.size;
+  }
+  chip.info.memory_bytes = capped(unified ? all_heaps : largest_heap, settings.memory_limit);
+
+  uint64_t largest =
+      std::min({kLargestAllocation, properties.v11.maxMemoryAllocationSize, largest_heap});
+  if (properties.buffers.maxBufferSize)
+    largest = std::min(largest, properties.buffers.maxBufferSize);
+  largest = capped(largest, settings.allocation_limit);
+  chip.capabilities.largest_allocation = largest - largest % runtime::kBlockAlignment;
+}
+
+// Without size control a driver may run another width than it reports, or leave lanes empty.
+void describe_subgroups(Chip& chip, const Features& has, const Properties& properties) {
+  constexpr auto kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+  const auto& control = properties.subgroups;
+  bool shuffles = (properties.v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+                  (properties.v11.subgroupSupportedOperations & kOperations) == kOperations;
+  bool fixed = control.minSubgroupSize == control.maxSubgroupSize;
+  bool pinnable = has.subgroups.subgroupSizeControl &&
+                  (control.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT);
+  if (!shuffles || !has.subgroups.computeFullSubgroups || !(fixed || pinnable)) return;
+
+  Capabilities& can = chip.capabilities;
+  int64_t width =
+      std::clamp<int64_t>(kPreferredSubgroup, control.minSubgroupSize, control.maxSubgroupSize);
+  if (width > can.workgroup_size) return;
+  can.subgroup_size = static_cast<int>(width);
+  chip.pins_subgroups = !fixed;
+  if (chip.pins_subgroups) {
+    can.workgroup_size =
+        static_cast<int>(capped(can.workgroup_size, width * control.maxComputeWorkgroupSubgroups));
+  }
+}
+
+std::vector<MatrixUnit> matrix_units(const Chip& chip, const Features& has) {
+  bool bfloat = has.bfloat.shaderBFloat16Type && has.bfloat.shaderBFloat16CooperativeMatrix;
+  std::vector<MatrixUnit> units;
+  for (const VkCooperativeMatrixPropertiesKHR& shape : enumerate(
+           VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
+           instance().GetPhysicalDeviceCooperativeMatrixPropertiesKHR, chip.handle)) {
+    bool is_half = shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR;
+    bool is_bfloat = bfloat && shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR;
+    if (shape.scope == VK_SCOPE_SUBGROUP_KHR && (is_half || is_bfloat) &&
+        shape.BType == shape.AType && shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+        shape.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && !shape.saturatingAccumulation) {
+      units.push_back({is_half ? DType::Float16 : DType::BFloat16, static_cast<int>(shape.MSize),
+                       static_cast<int>(shape.NSize), static_cast<int>(shape.KSize)});
+    }
+  }
+  std::ranges::stable_sort(units, std::greater<>(),
+                           [](const MatrixUnit& unit) { return unit.m * unit.n * unit.k; });
+  return units;
+}
+
+int compute_units(const Chip& chip, const Properties& properties) {
+  uint32_t reported =
+      std::max(properties.nvidia.shaderSMCount, properties.amd.activeComputeUnitCount);
+  if (reported > 0) return static_cast<int>(reported);
+  switch (chip.device_class) {
+    case DeviceClass::DiscreteGpu: return 24;
+    case DeviceClass::SoftwareRasteriser: return 4;
+    default: return 8;
+  }
+}
+
+void describe_compute(Chip& chip, const Features& has, const Properties& properties,
+                      const Settings& settings) {
+  Capabilities& can = chip.capabilities;
+  const VkPhysicalDeviceLimits& limits = chip.limits;
+  can.shared_bytes =
+      static_cast<int>(capped(limits.maxComputeSharedMemorySize, settings.shared_limit));
+  can.workgroup_size = static_cast<int>(
+      capped(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+             settings.workgroup_limit));
+  can.compute_units = compute_units(chip, properties);
+  can.buffers_per_kernel = kBuffersPerKernel;
+  can.fp64 = has.head.features.shaderFloat64 && settings.enabled(Feature::Fp64);
+  can.fp16 = has.v12.shaderFloat16 && properties.v12.shaderRoundingModeRTEFloat16 &&
+             settings.enabled(Feature::Fp16);
+  can.float_atomics =
+      has.atomics.shaderBufferFloat32AtomicAdd && settings.enabled(Feature::FloatAtomics);
+  if (settings.enabled(Feature::Subgroups)) describe_subgroups(chip, has, properties);
+
+  if (has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel && can.fp16 &&
+      can.subgroup_size &&
+      (properties.matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+      settings.enabled(Feature::MatrixUnits)) {
+    can.matrix_units = matrix_units(chip, has);
+  }
+  can.matrix_row_operations =
+      !can.matrix_units.empty() && has.matrices2.cooperativeMatrixReductions &&
+      has.matrices2.cooperativeMatrixConversions && settings.enabled(Feature::MatrixRowOperations);
+
+  chip.glsl.preserve_specials_16 = properties.v12.shaderSignedZeroInfNanPreserveFloat16;
+  chip.glsl.preserve_specials_32 = properties.v12.shaderSignedZeroInfNanPreserveFloat32;
+  chip.glsl.preserve_specials_64 = properties.v12.shaderSignedZeroInfNanPreserveFloat64;
+}
+
+std::string identity_of(const Chip& chip, const VkPhysicalDeviceProperties& basic) {
+  const Capabilities& can = chip.capabilities;
+  return text("{} {:x}:{:x} {} {:x} {:x}; {} {} {} {:d}{:d}{:d}{:d} {}", chip.info.name,
+              basic.vendorID, basic.deviceID, chip.info.driver, basic.driverVersion,
+              digest_of(std::as_bytes(std::span(basic.pipelineCacheUUID))).low, can.shared_bytes,
+              can.workgroup_size, can.subgroup_size, can.fp16, can.fp64, can.float_atomics,
+              can.matrix_row_operations, can.matrix_units.size());
+}
+
+}  // namespace
+
+Chip inspect(VkPhysicalDevice handle, const Settings& settings) {
+  VkPhysicalDeviceProperties basic{};
+  instance().GetPhysicalDeviceProperties(handle, &basic);
+  Chip chip{.handle = handle, .device_class = class_of(basic.deviceType), .limits = basic.limits};
+  chip.info.name = basic.deviceName;
+  chip.info.is_gpu = chip.device_class != DeviceClass::SoftwareRasteriser;
+  if (basic.apiVersion < VK_API_VERSION_1_2) {
+    chip.info.reason = text("its driver has Vulkan 1.{}, and 1.2 is needed; a newer one may help",
+                            VK_API_VERSION_MINOR(basic.apiVersion));
+    return chip;
+  }
+
+  Extensions offered = extensions_of(handle);
+  Properties properties(handle, offered);
+  Features has(offered);
+  instance().GetPhysicalDeviceFeatures2(handle, &has.head);
+  chip.info.driver = text("{} {}", properties.v12.driverName, properties.v12.driverInfo);
+  chip.uuid.assign(std::begin(properties.v11.deviceUUID), std::end(properties.v11.deviceUUID));
+  chip.reports_budget = has_extension(offered, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  describe_memory(chip, properties, settings);
+
+  if (std::string missing = missing_features(has); !missing.empty()) {
+    chip.info.reason = text("its driver lacks {}; a newer one may help", missing);
+  } else if (!choose_queue(chip)) {
+    chip.info.reason = "it has no compute queue";
+  } else {
+    describe_compute(chip, has, properties, settings);
+    chip.identity = identity_of(chip, basic);
+    chip.info.usable = true;
+  }
+  return chip;
+}
+
+VkDevice create_device(const Chip& chip) {
+  Extensions offered = extensions_of(chip.handle);
+  Features has(offered), use(offered);
+  instance().GetPhysicalDeviceFeatures2(chip.handle, &has.head);
+  // Only these: others, such as robust buffer access, slow kernels down.
+#define ANYDNN_USE(feature) use.feature = has.feature
+  ANYDNN_USE(head.features.shaderFloat64);
+  ANYDNN_USE(head.features.shaderInt16);
+  ANYDNN_USE(head.features.shaderInt64);
+  ANYDNN_USE(v11.storageBuffer16BitAccess);
+  ANYDNN_USE(v12.bufferDeviceAddress);
+  ANYDNN_USE(v12.scalarBlockLayout);
+  ANYDNN_USE(v12.shaderBufferInt64Atomics);
+  ANYDNN_USE(v12.shaderFloat16);
+  ANYDNN_USE(v12.shaderInt8);
+  ANYDNN_USE(v12.shaderSubgroupExtendedTypes);
+  ANYDNN_USE(v12.storageBuffer8BitAccess);
+  ANYDNN_USE(v12.timelineSemaphore);
+  ANYDNN_USE(v12.vulkanMemoryModel);
+  ANYDNN_USE(v12.vulkanMemoryModelDeviceScope);
+  ANYDNN_USE(subgroups.computeFullSubgroups);
+  ANYDNN_USE(subgroups.subgroupSizeControl);
+  ANYDNN_USE(atomics.shaderBufferFloat32AtomicAdd);
+  ANYDNN_USE(atomics.shaderBufferFloat32Atomics);
+  ANYDNN_USE(matrices.cooperativeMatrix);
+  ANYDNN_USE(matrices2.cooperativeMatrixConversions);
+  ANYDNN_USE(matrices2.cooperativeMatrixReductions);
+  ANYDNN_USE(bfloat.shaderBFloat16CooperativeMatrix);
+  ANYDNN_USE(bfloat.shaderBFloat16Type);
+#undef ANYDNN_USE
+
+  const float priority = 1;
+  VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                .queueFamilyIndex = chip.queue_family,
+                                .queueCount = 1,
+                                .pQueuePriorities = &priority};
+  VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                          .pNext = &use.head,
+                          .queueCreateInfoCount = 1,
+                          .pQueueCreateInfos = &queue,
+                          .enabledExtensionCount = static_cast<uint32_t>(use.extensions.size()),
+                          .ppEnabledExtensionNames = use.extensions.data()};
+  VkDevice device = VK_NULL_HANDLE;
+  check(instance().CreateDevice(chip.handle, &info, nullptr, &device), "vkCreateDevice");
+  return device;
+}
+
+}  // namespace anydnn::vulkan

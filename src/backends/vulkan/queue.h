@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <functional>
+
+#include "backends/vulkan/context.h"
+
+namespace anydnn::vulkan {
+
+/// What a global memory barrier keeps apart.
+enum class Barrier : uint8_t {
+  BetweenKernels,
+  BeforeKernels,  // after kernels and copies
+  BeforeCopies,   // likewise
+  BeforeHost,     // likewise
+};
+
+void write_barrier(const Context& context, VkCommandBuffer commands, Barrier barrier);
+
+/// The device's one queue. Submissions are numbered from 1 by a timeline semaphore. Once a
+/// submission or a wait has failed, every later one throws the same error. Not safe from several
+/// threads.
+class Queue {
+ public:
+  Queue(const Context& context, runtime::Totals& totals);
+
+  /// A command buffer in the recording state, until end().
+  VkCommandBuffer begin();
+  void end(VkCommandBuffer commands);
+  /// Takes back a command buffer that the device no longer uses.
+  void recycle(VkCommandBuffer commands) { spare_.push_back(commands); }
+
+  /// Where to record copies, which go at the front of the next submission.
+  VkCommandBuffer copies();
+  bool has_copies() const { return copies_ != VK_NULL_HANDLE; }
+
+  /// Submits the waiting copies, then `commands` if there are any. Returns the submission's number.
+  uint64_t submit(VkCommandBuffer commands = VK_NULL_HANDLE);
+  uint64_t submitted() const { return submitted_; }
+  bool has_finished(uint64_t submission);
+  /// `submission` may be the next one, if copies are waiting for it.
+  void wait_for(uint64_t submission);
+  void finish() { wait_for(submitted_ + has_copies()); }
+
+  /// Runs `action` in some later call, once everything submitted so far has finished.
+  void afterwards(std::function<void()> action);
+
+ private:
+  void poll();
+  void reached(uint64_t submission);
+  void check_or_break(VkResult result, std::string_view call);
+
+  const Context& context_;
+  runtime::Totals& totals_;
+  VkQueue queue_ = VK_NULL_HANDLE;
+  VkSemaphore timeline_ = VK_NULL_HANDLE;
+  VkCommandPool pool_ = VK_NULL_HANDLE;
+  std::vector<VkCommandBuffer> spare_;
+  VkCommandBuffer copies_ = VK_NULL_HANDLE;
+  uint64_t submitted_ = 0;
+  uint64_t finished_ = 0;
+  std::deque<std::pair<uint64_t, std::function<void()>>> actions_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace anydnn::vulkan

@@ -1,0 +1,91 @@
+#include "backends/vulkan/transfers.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/integers.h"
+
+namespace anydnn::vulkan {
+namespace {
+
+/// Keeps the search for overlaps short.
+constexpr size_t kMostCopiesPerBarrier = 64;
+
+}  // namespace
+
+void Transfers::upload(runtime::Address target, std::span<const std::byte> source) {
+  Buffer& buffer = buffer_of(target);
+  // A kernel's reach within a buffer is not known here, so any queued use of it counts.
+  if (buffer.host && queue_.has_finished(buffer.last_use)) {
+    std::memcpy(target.host(), source.data(), source.size());
+    return;
+  }
+  while (!source.empty()) {
+    Buffer& page = upload_page_with_room();
+    uint64_t bytes = std::min<uint64_t>(source.size(), kPageBytes - upload_offset_);
+    std::memcpy(page.host + upload_offset_, source.data(), bytes);
+    order_after_overlapping_copies({&buffer, target.offset, target.offset + bytes});
+    VkBufferCopy region{upload_offset_, target.offset, bytes};
+    context_.vk.CmdCopyBuffer(queue_.copies(), page.handle, buffer.handle, 1, &region);
+    page.last_use = buffer.last_use = queue_.submitted() + 1;
+    upload_offset_ += round_up(static_cast<int64_t>(bytes), runtime::kBlockAlignment);
+    target = target + bytes;
+    source = source.subspan(bytes);
+  }
+}
+
+Buffer& Transfers::upload_page_with_room() {
+  if (upload_offset_ == kPageBytes) {
+    if (queue_.has_copies()) queue_.submit();  // the device copies one page while the next fills
+    upload_page_ = (upload_page_ + 1) % kUploadPages;
+    upload_offset_ = 0;
+  }
+  std::unique_ptr<Buffer>& page = upload_pages_[upload_page_];
+  if (!page) page = make_buffer(context_, Purpose::Upload, kPageBytes);
+  if (upload_offset_ == 0) queue_.wait_for(page->last_use);
+  return *page;
+}
+
+void Transfers::order_after_overlapping_copies(const Written& next) {
+  if (!queue_.has_copies()) written_.clear();
+  auto overlaps = [&](const Written& earlier) {
+    return earlier.buffer == next.buffer && earlier.begin < next.end && next.begin < earlier.end;
+  };
+  if (written_.size() == kMostCopiesPerBarrier || std::ranges::any_of(written_, overlaps)) {
+    write_barrier(context_, queue_.copies(), Barrier::BeforeCopies);
+    written_.clear();
+  }
+  written_.push_back(next);
+}
+
+void Transfers::download(runtime::Address source, std::span<std::byte> target) {
+  if (buffer_of(source).host_cached) {
+    queue_.finish();
+    std::memcpy(target.data(), source.host(), target.size());
+    return;
+  }
+  // The device fills one page while the host empties the other.
+  const uint64_t size = target.size();
+  Buffer* filling = &start_download(source, size, 0);
+  for (uint64_t done = 0, turn = 1; done < size; done += kPageBytes, turn ^= 1) {
+    Buffer& page = *filling;
+    if (uint64_t next = done + kPageBytes; next < size) {
+      filling = &start_download(source + next, size - next, static_cast<int>(turn));
+    }
+    queue_.wait_for(page.last_use);
+    std::memcpy(target.data() + done, page.host, std::min(kPageBytes, size - done));
+  }
+}
+
+Buffer& Transfers::start_download(runtime::Address source, uint64_t bytes, int turn) {
+  std::unique_ptr<Buffer>& page = download_pages_[turn];
+  if (!page) page = make_buffer(context_, Purpose::Download, kPageBytes);
+  if (queue_.has_copies()) write_barrier(context_, queue_.copies(), Barrier::BeforeCopies);
+  VkBufferCopy region{source.offset, 0, std::min(bytes, kPageBytes)};
+  context_.vk.CmdCopyBuffer(queue_.copies(), buffer_of(source).handle, page->handle, 1, &region);
+  write_barrier(context_, queue_.copies(), Barrier::BeforeHost);
+  page->last_use = queue_.submit();
+  return *page;
+}
+
+}  // namespace anydnn::vulkan
