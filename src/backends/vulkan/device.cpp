@@ -94,8 +94,8 @@ class VulkanDevice : public runtime::Gpu {
   VulkanDevice* drain() noexcept {
     // A forked child has none of the driver's threads, and would wait for ever.
     if (getpid() != process_) return nullptr;
-    std::lock_guard lock(mutex_);
-    wait_quietly(queue_.submitted());
+    std::unique_lock lock(mutex_, std::try_to_lock);  // a signal handler may have called exit()
+    if (lock) wait_quietly(queue_.submitted());
     return opened_before_;
   }
 
