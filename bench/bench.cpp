@@ -1,0 +1,110 @@
+#include "bench/bench.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "anydnn/module.h"
+#include "anydnn/ops.h"
+#include "bench/row.h"
+
+namespace anydnn::bench {
+namespace {
+
+constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
+constexpr int kMostWarmUps = 50;
+constexpr double kMostQuietMs = 10'000;  // spares slow devices
+
+std::vector<Row> all_rows() {
+  std::vector<Row> rows = kernel_rows();
+  for (Row& row : workload_rows()) rows.push_back(std::move(row));
+  return rows;
+}
+
+/// The milliseconds per step of one batch, with all its work finished.
+double time_batch(const Job& job, Device device, int steps) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < steps; ++i) job.step();
+  device.synchronize();
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  return took.count() / steps;
+}
+
+/// Runs batches until `quiet_batches` in a row have planned, compiled and tuned nothing. Returns
+/// the time per step of the last.
+double warm_up(const Job& job, Device device, int steps, int quiet_batches) {
+  const auto preparations = [&] {
+    const Counters counters = device.counters();
+    return counters.plans_built + counters.kernels_compiled + counters.kernels_tuned;
+  };
+  double ms = 0;
+  for (int batch = 0, quiet = 0; batch < kMostWarmUps; ++batch) {
+    const uint64_t before = preparations();
+    ms = time_batch(job, device, steps);
+    quiet = preparations() == before ? quiet + 1 : 0;
+    if (quiet == quiet_batches || quiet * steps * ms > kMostQuietMs) break;
+  }
+  return ms;
+}
+
+/// A batch is long enough to hide the wait that ends it. That of a kernel row has at least 100
+/// launches, unless those would take more than a second.
+int steps_per_batch(bool is_kernel, double ms) {
+  const double steps = is_kernel ? std::max(std::min(100.0, 1000 / ms), 30 / ms) : 150 / ms;
+  return static_cast<int>(std::clamp(steps + 0.5, 1.0, 2000.0));
+}
+
+Result measure(const Row& row, Device device, Size size) {
+  manual_seed(0);
+  const nn::BuildOn here(device);
+  const Job job = row.prepare(device, size);
+  const bool is_kernel = job.flops > 0 || job.bytes > 0;
+
+  const bool full = size == Size::Full;
+  const int steps = full ? steps_per_batch(is_kernel, warm_up(job, device, 1, kQuietSteps)) : 2;
+  warm_up(job, device, steps, full ? 3 : 1);
+
+  device.reset_peak_memory();
+  const uint64_t launched_before = device.counters().kernels_launched;
+  std::vector<double> times(!full ? 1 : is_kernel ? 15 : 5);
+  for (double& ms : times) ms = time_batch(job, device, steps);
+  const Counters counters = device.counters();
+  if (counters.kernels_launched - launched_before < times.size() * steps) {
+    throw Error(ErrorKind::Internal, "the engine merged launches, so their time would mislead");
+  }
+
+  std::ranges::sort(times);
+  Result result = {.name = row.name,
+                   .ms = times[times.size() / 2],
+                   .fastest_ms = times.front(),
+                   .slowest_ms = times.back(),
+                   .peak_bytes = counters.peak_bytes_in_use,
+                   .check = job.check()};
+  if (job.flops > 0) result.tflops = job.flops / result.ms / 1e9;
+  if (job.bytes > 0) result.gigabytes_per_second = job.bytes / result.ms / 1e6;
+  return result;
+}
+
+}  // namespace
+
+std::vector<std::string> row_names() {
+  std::vector<std::string> names;
+  for (const Row& row : all_rows()) names.push_back(row.name);
+  return names;
+}
+
+Result run(std::string_view name, Device device, Size size) {
+  std::string known;
+  for (const Row& row : all_rows()) {
+    known += " " + row.name;
+    if (row.name != name) continue;
+    try {
+      return measure(row, device, size);
+    } catch (const Error& error) {
+      throw Error(error.kind(), "bench " + row.name + ": " + error.what());
+    }
+  }
+  throw Error(ErrorKind::InvalidArgument,
+              "bench: there is no row '" + std::string(name) + "'; the rows are" + known);
+}
+
+}  // namespace anydnn::bench
