@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "anydnn/device.h"
+#include "run.h"
+
+/// Tells how training goes: a bar on a terminal, and plain lines anywhere else.
+class Progress {
+ public:
+  /// Prints the device and the plan. Training is to go from `run.step` to `last_step`.
+  Progress(anydnn::Device device, std::optional<anydnn::DType> precision, const Run& run,
+           int64_t last_step);
+
+  /// Notes that `step` steps are recorded. Does not wait for the device.
+  void count(int64_t step);
+  /// Shows the latest loss. Throws if it is not finite.
+  void report(double loss);
+  /// True once a minute.
+  bool checkpoint_is_due();
+  /// Waits for the device, and prints the speed of the second half of the steps, when compiling
+  /// and tuning should be over.
+  void finish();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Mark {
+    int64_t step;
+    Clock::time_point time = Clock::now();
+  };
+
+  double seconds_since(const Mark& mark) const;
+  double images_per_second_since(const Mark& mark) const;
+
+  anydnn::Device device_;
+  int64_t batch_, steps_, step_, halfway_;
+  Mark start_, reported_, saved_;
+  std::optional<Mark> warm_;
+  anydnn::Counters warm_counters_;
+  bool on_terminal_;
+  bool bar_is_open_ = false;
+};

@@ -1,0 +1,119 @@
+#include "run.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <stdexcept>
+
+#include "anydnn/checkpoint.h"
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr int64_t kMostEpochs = 1000;  // the order of all of them is held on the device
+constexpr const char* kFolder = "checkpoints";
+constexpr std::string_view kStem = "fashion_mnist-";
+
+struct Defaults {
+  int64_t epochs, batch, width, report_every;
+};
+constexpr Defaults kOnGpu = {.epochs = 24, .batch = 256, .width = 64, .report_every = 100};
+constexpr Defaults kOnCpu = {.epochs = 3, .batch = 128, .width = 16, .report_every = 20};
+
+constexpr std::pair<const char*, int64_t Run::*> kSaved[] = {{"step", &Run::step},
+                                                             {"steps", &Run::steps},
+                                                             {"batch", &Run::batch},
+                                                             {"width", &Run::width},
+                                                             {"seed", &Run::seed}};
+
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// The number that `text` starts with, or -1.
+int64_t leading_number(std::string_view text) {
+  int64_t number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+/// Runs are numbered, so that a new one never replaces an earlier one.
+std::string default_checkpoint(bool resume) {
+  int64_t latest = 0;
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(kFolder, no_folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kStem) && name.ends_with(".safetensors")) {
+      latest = std::max(latest, leading_number(name.substr(kStem.size())));
+    }
+  }
+  if (resume && latest == 0) refuse("there is nothing to resume in {}/", kFolder);
+  return fmt::format("{}/{}{}.safetensors", kFolder, kStem, latest + (resume ? 0 : 1));
+}
+
+/// Fails before the training rather than after it.
+void prepare_to_write(const std::string& path, bool resume) {
+  if (!resume && fs::exists(path)) {
+    refuse("'{}' exists: go on from it with --resume, or name another --checkpoint", path);
+  }
+  const fs::path folder = fs::absolute(path).parent_path();
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error || access(folder.c_str(), W_OK | X_OK) != 0) {
+    refuse("cannot write '{}': name another --checkpoint", path);
+  }
+}
+
+void take_up(const Options& options, Run& run) {
+  anydnn::Metadata values = anydnn::load_checkpoint_values(run.checkpoint);
+  for (const auto& [name, field] : kSaved) {
+    run.*field = leading_number(values[name]);
+    const int64_t least = field == &Run::step || field == &Run::seed ? 0 : 1;
+    if (run.*field < least) refuse("'{}' is not from this example: no {}", run.checkpoint, name);
+  }
+  const auto keep = [&](const char* name, std::optional<int64_t> asked, int64_t saved) {
+    if (asked.value_or(saved) == saved) return;
+    refuse("'{}' was trained with --{} {}, not {}", run.checkpoint, name, saved, *asked);
+  };
+  keep("batch", options.batch, run.batch);
+  keep("width", options.width, run.width);
+  keep("seed", options.seed, run.seed);
+}
+
+}  // namespace
+
+anydnn::Metadata Run::values() const {
+  anydnn::Metadata values;
+  for (const auto& [name, field] : kSaved) values[name] = std::to_string(this->*field);
+  return values;
+}
+
+Run plan_run(const Options& options, anydnn::Device device, int64_t examples) {
+  const Defaults& defaults = device.info().is_gpu ? kOnGpu : kOnCpu;
+  Run run = {.batch = options.batch.value_or(defaults.batch),
+             .width = options.width.value_or(defaults.width),
+             .seed = options.seed.value_or(0),
+             .report_every = options.report_every.value_or(defaults.report_every),
+             .checkpoint = options.checkpoint.empty() ? default_checkpoint(options.resume)
+                                                      : options.checkpoint};
+  if (options.resume) take_up(options, run);
+  if (options.steps) {
+    run.steps = *options.steps;
+  } else if (options.epochs || !options.resume) {
+    run.steps =
+        std::max<int64_t>(1, options.epochs.value_or(defaults.epochs) * examples / run.batch);
+  }
+  if (run.steps < run.step) {
+    refuse("'{}' is at step {}, past the {} asked for", run.checkpoint, run.step, run.steps);
+  }
+  if (run.steps > kMostEpochs * examples / run.batch) {
+    refuse("{} steps of {} images are more than {} epochs", run.steps, run.batch, kMostEpochs);
+  }
+  prepare_to_write(run.checkpoint, options.resume);
+  return run;
+}
