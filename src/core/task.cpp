@@ -6,6 +6,42 @@
 
 namespace anydnn {
 
+namespace {
+
+template <typename Pointer>
+std::vector<Pointer> operands_of(auto& program) {
+  std::vector<Pointer> result;
+  result.reserve(program.stores.size() + program.steps.size());
+  for (auto& store : program.stores) result.push_back(&store.target);
+  for (auto& step : program.steps) {
+    if (step.has_operand()) result.push_back(&step.operand);
+  }
+  return result;
+}
+
+}  // namespace
+
+int64_t Operand::bytes() const {
+  if (kind != OperandKind::Buffer) return 0;
+  auto result = static_cast<int64_t>(size_of(dtype));
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] != 0) result *= layout.sizes[axis];
+  }
+  return result;
+}
+
+std::vector<Operand*> Program::operands() { return operands_of<Operand*>(*this); }
+
+std::vector<const Operand*> Program::operands() const { return operands_of<const Operand*>(*this); }
+
+const Operand* Program::largest_operand() const {
+  const Operand* largest = nullptr;
+  for (const Operand* operand : operands()) {
+    if (operand->bytes() > (largest ? largest->bytes() : 0)) largest = operand;
+  }
+  return largest;
+}
+
 int64_t Program::row_length() const {
   int64_t length = 1;
   for (int axis = kept_rank(); axis < sizes.size(); ++axis) length *= sizes[axis];

@@ -23,6 +23,8 @@ struct Operand {
   int slot = -1;  // which buffer or scalar
   Layout layout;
 
+  /// The memory that it covers, not counting repeats.
+  int64_t bytes() const;
   bool operator==(const Operand&) const = default;
 };
 
@@ -55,6 +57,9 @@ struct Step {
   uint16_t label = 0;
   /// The value does not change along the reduced axes, so it is needed once per row.
   bool per_row = false;
+
+  bool has_operand() const { return kind == StepKind::Read || kind == StepKind::Gather; }
+  bool operator==(const Step&) const = default;
 };
 
 struct Store {
@@ -79,6 +84,11 @@ struct Program {
   int64_t rows() const;
   int64_t row_length() const;
   bool has_reduction() const;
+  /// The targets of stores, then the operands of steps.
+  std::vector<Operand*> operands();
+  std::vector<const Operand*> operands() const;
+  /// The buffer operand that moves the most bytes, if there is one.
+  const Operand* largest_operand() const;
 };
 
 /// The unit of execution: a program, an anchor (any other primitive), or an anchor with a program

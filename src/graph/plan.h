@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/executable.h"
+#include "graph/trace.h"
+
+namespace anydnn::graph {
+
+struct PlanOptions {
+  bool fusion = true;
+  int forced_candidate = -1;
+};
+
+/// A trace that has been fused, compiled and given a place in memory for each temporary.
+class Plan {
+ public:
+  Plan(runtime::Device& device, Trace trace, PlanOptions options);
+
+  /// Counts a use, and tunes the plan once it proves hot. Call it before reading the fields below.
+  void prepare_run();
+  void run(const runtime::Bindings& bindings);
+
+  std::vector<Temporary> temporaries;
+  std::vector<uint64_t> arenas;
+  int buffer_count = 0;
+  bool checks_indices = false;
+
+ private:
+  void build();
+
+  runtime::Device& device_;
+  PlanOptions options_;
+  std::vector<Slot> slots_;
+  std::vector<OrderedTask> tasks_;
+  std::unique_ptr<Executable> executable_;
+  int64_t uses_ = 0;
+  bool has_run_ = false;
+};
+
+}  // namespace anydnn::graph

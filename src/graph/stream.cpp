@@ -1,0 +1,208 @@
+#include "graph/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/settings.h"
+#include "graph/guards.h"
+#include "graph/switches.h"
+
+namespace anydnn::graph {
+namespace {
+
+constexpr size_t kMaxPlans = 256;
+/// The tape keeps uploads alive, so it runs early when they pile up.
+constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
+
+bool covers_storage(const Record& record, const RecordedOperand& output) {
+  return record.primitive.kind != PrimitiveKind::Scatter &&
+         record.primitive.kind != PrimitiveKind::ScatterAdd &&
+         output.layout.numel() * size_of(output.dtype) == output.storage->bytes;
+}
+
+/// Why a record cannot run: it needs contents that were never computed.
+std::exception_ptr missing_contents(const Record& record) {
+  for (const RecordedOperand& input : record.inputs()) {
+    if (input.storage && input.storage->failure) return input.storage->failure;
+  }
+  for (const RecordedOperand& output : record.outputs()) {
+    if (output.storage->failure && !covers_storage(record, output)) return output.storage->failure;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Stream& Stream::of(runtime::Device& device) {
+  thread_local Stream* last = nullptr;
+  if (last && &last->device_ == &device) return *last;
+  // Never destroyed, since tensors may outlive every static object.
+  static auto& streams = *new std::unordered_map<runtime::Device*, Stream*>;
+  static std::mutex streams_mutex;
+  std::scoped_lock lock(streams_mutex);
+  Stream*& stream = streams[&device];
+  if (!stream) stream = new Stream(device);
+  last = stream;
+  return *stream;
+}
+
+void Stream::append(const Primitive& primitive, std::span<const Argument> outputs,
+                    std::span<const Argument> inputs) {
+  tape_.append(primitive, outputs, inputs);
+  if (tape_.size() == Tape::kWindow) run(tape_.choose_cut());
+}
+
+void Stream::allocate(Storage& storage) {
+  if (bytes_allocated_early_ > kMaxEarlyBytes) flush();
+  try {
+    storage.block = device_.pool().allocate(storage.bytes);
+  } catch (const Error&) {
+    flush();  // frees whatever only the tape holds
+    storage.block = device_.pool().allocate(storage.bytes);
+  }
+  storage.address = storage.block.address();
+  storage.bytes_written = storage.bytes;
+  bytes_allocated_early_ += storage.bytes;
+}
+
+void Stream::flush() { run(tape_.size()); }
+
+void Stream::run(int count) {
+  bytes_allocated_early_ = 0;
+  while (count > 0) {
+    int ready = 0;
+    while (ready < count && !missing_contents(tape_[ready])) ++ready;
+    if (ready == 0) {
+      skip_first(missing_contents(tape_[0]));
+      --count;
+    } else {
+      run_or_split(ready);
+      count -= ready;
+    }
+  }
+}
+
+void Stream::run_or_split(int count) {
+  std::exception_ptr failure;
+  try {
+    failure = launch(count);
+  } catch (...) {
+    // Halves need less memory at once and simpler kernels, and they isolate what cannot run.
+    if (count == 1) return skip_first(std::current_exception());
+    run(count / 2);
+    return run(count - count / 2);
+  }
+  if (!error_) error_ = failure;
+  for (int i = 0; i < count; ++i) {
+    for (const RecordedOperand& output : tape_[i].outputs()) {
+      Storage& storage = *output.storage;
+      if (storage.failure != failure) storage.failure = failure;
+      if (storage.bytes_written < storage.bytes) {
+        storage.bytes_written += output.layout.numel() * size_of(output.dtype);
+      }
+    }
+  }
+  tape_.drop(count);
+}
+
+void Stream::skip_first(const std::exception_ptr& reason) {
+  if (!error_) error_ = reason;
+  for (const RecordedOperand& output : tape_[0].outputs()) {
+    // A storage that has contents, such as a weight, keeps them.
+    if (output.storage->bytes_written < output.storage->bytes) output.storage->failure = reason;
+  }
+  tape_.drop(1);
+}
+
+Plan& Stream::plan_for(const Capture& capture, PlanOptions options) {
+  auto found = plans_.find(capture.key());
+  if (found == plans_.end()) {
+    auto plan = std::make_unique<Plan>(device_, capture.trace(), options);
+    if (plans_.size() == kMaxPlans) {
+      plans_.erase(
+          std::ranges::min_element(plans_, {}, [](auto& entry) { return entry.second.last_use; }));
+    }
+    found = plans_.emplace(capture.key(), CachedPlan{std::move(plan)}).first;
+  }
+  found->second.last_use = ++clock_;
+  return *found->second.plan;
+}
+
+std::exception_ptr Stream::launch(int count) {
+  const PlanOptions options{settings().enabled(Feature::Fusion) && !switches().unfused,
+                            switches().forced_candidate};
+  const Capture capture(tape_, count, options);
+  Plan& plan = plan_for(capture, options);
+  plan.prepare_run();
+
+  // All memory is obtained before anything is launched, so a failure leaves no trace.
+  const bool guarded = switches().guarded;
+  Guards guards(device_);
+  auto obtain = [&](uint64_t bytes, runtime::Block& block) {
+    if (guarded) return guards.allocate(bytes, block);
+    block = device_.pool().allocate(bytes);
+    return block.address();
+  };
+  const std::vector<Capture::Entry>& entries = capture.entries();
+  std::vector<runtime::Address> buffers(plan.buffer_count);
+  std::vector<runtime::Block> blocks(plan.buffer_count), arenas;
+  buffers[entries.size()] = fault_address();
+  if (!guarded) {
+    for (uint64_t bytes : plan.arenas) arenas.push_back(device_.pool().allocate(bytes));
+  }
+  for (const Temporary& item : plan.temporaries) {
+    buffers[item.slot] = guarded ? obtain(item.bytes, blocks[item.slot])
+                                 : arenas[item.arena].address() + item.offset;
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].slot.external) {
+      buffers[i] = entries[i].storage->address + entries[i].shift;
+    } else if (entries[i].slot.live) {
+      buffers[i] = obtain(entries[i].slot.bytes, blocks[i]);
+    }
+  }
+
+  may_have_fault_ |= plan.checks_indices;
+  std::exception_ptr failure;
+  try {
+    plan.run({buffers, capture.scalars()});
+    ensure(guards.intact(), "a kernel wrote outside its output");
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].slot.external || !entries[i].slot.live) continue;
+    entries[i].storage->block = std::move(blocks[i]);
+    entries[i].storage->address = buffers[i];
+  }
+  return failure;
+}
+
+runtime::Address Stream::fault_address() {
+  if (!fault_) {
+    fault_ = device_.pool().allocate(sizeof(IndexFault));
+    clear_fault();
+  }
+  return fault_.address();
+}
+
+void Stream::clear_fault() {
+  const IndexFault none{};
+  device_.upload(fault_.address(), std::as_bytes(std::span(&none, 1)));
+}
+
+void Stream::raise_errors() {
+  IndexFault fault{};
+  if (std::exchange(may_have_fault_, false)) {
+    device_.download(fault_.address(), std::as_writable_bytes(std::span(&fault, 1)));
+    if (fault.label_plus_one != 0) clear_fault();
+  }
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  if (fault.label_plus_one != 0) {
+    fail(ErrorKind::IndexOutOfRange, "{}: index {} is out of range for a dimension of size {}",
+         label_name(fault.label_plus_one - 1), fault.index, fault.extent);
+  }
+}
+
+}  // namespace anydnn::graph

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <exception>
+#include <mutex>
+#include <unordered_map>
+
+#include "graph/capture.h"
+#include "graph/plan.h"
+#include "graph/tape.h"
+
+namespace anydnn::graph {
+
+/// One device's tape and the plans that run it. Hold `mutex` around every call.
+class Stream {
+ public:
+  static Stream& of(runtime::Device& device);
+
+  void append(const Primitive& primitive, std::span<const Argument> outputs,
+              std::span<const Argument> inputs);
+  /// Gives a storage memory at once, outside any plan.
+  void allocate(Storage& storage);
+  /// Starts all recorded work. Its errors are kept for raise_errors().
+  void flush();
+  /// Throws the first error that work has met since the last call.
+  void raise_errors();
+
+  std::mutex mutex;
+
+ private:
+  struct CachedPlan {
+    std::unique_ptr<Plan> plan;
+    uint64_t last_use = 0;
+  };
+
+  explicit Stream(runtime::Device& device) : device_(device) {}
+
+  void run(int count);
+  void run_or_split(int count);
+  /// Throws if nothing was started. Returns an error that struck midway, which loses the results.
+  std::exception_ptr launch(int count);
+  void skip_first(const std::exception_ptr& reason);
+  Plan& plan_for(const Capture& capture, PlanOptions options);
+  runtime::Address fault_address();
+  void clear_fault();
+
+  runtime::Device& device_;
+  Tape tape_;
+  std::unordered_map<Digest, CachedPlan, Digest::Hash> plans_;
+  uint64_t clock_ = 0;
+  uint64_t bytes_allocated_early_ = 0;  // since the tape last ran
+  runtime::Block fault_;
+  bool may_have_fault_ = false;
+  std::exception_ptr error_;
+};
+
+}  // namespace anydnn::graph

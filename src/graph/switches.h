@@ -1,0 +1,17 @@
+#pragma once
+
+#include <atomic>
+
+namespace anydnn::graph {
+
+/// The state behind testing.h.
+struct Switches {
+  std::atomic<bool> guarded = false;
+  std::atomic<bool> unfused = false;
+  std::atomic<int> forced_candidate = -1;
+  std::atomic<int> most_candidates = 0;
+};
+
+Switches& switches();
+
+}  // namespace anydnn::graph

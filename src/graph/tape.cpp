@@ -1,0 +1,70 @@
+#include "graph/tape.h"
+
+#include <cstring>
+
+namespace anydnn::graph {
+namespace {
+
+/// Shorter stretches cost more in submissions than they gain.
+constexpr int kShortestCut = 256;
+constexpr int kMaxOperands = 16;
+
+Digest digest_record(const Record& record) {
+  constexpr int kPrimitiveWords = sizeof(Primitive) / 8;
+  static_assert(sizeof(Primitive) % 8 == 0);
+  int64_t words[kPrimitiveWords + kMaxOperands * (2 + 2 * kMaxRank)];
+  std::memcpy(words, &record.primitive, sizeof(Primitive));
+  int64_t* end = words + kPrimitiveWords;
+  for (const RecordedOperand& operand : record.operands) {
+    const Layout& layout = operand.layout;
+    *end++ =
+        static_cast<int>(operand.kind) | static_cast<int>(operand.dtype) << 8 | layout.rank() << 16;
+    if (operand.kind == OperandKind::Index) *end++ = layout.offset;
+    for (int axis = 0; axis < layout.rank(); ++axis) {
+      *end++ = layout.sizes[axis];
+      *end++ = layout.strides[axis];
+    }
+  }
+  return digest_of(std::as_bytes(std::span(words, end)));
+}
+
+}  // namespace
+
+void Tape::append(const Primitive& primitive, std::span<const Argument> outputs,
+                  std::span<const Argument> inputs) {
+  Record& record = (*this)[size_];
+  record.primitive = primitive;
+  record.output_count = static_cast<int>(outputs.size());
+  record.operands.clear();
+  for (std::span<const Argument> arguments : {outputs, inputs}) {
+    for (const Argument& argument : arguments) {
+      record.operands.push_back({argument.kind, argument.dtype,
+                                 argument.storage ? *argument.storage : nullptr,
+                                 argument.layout ? *argument.layout : Layout{}, argument.bits});
+    }
+  }
+  record.digest = digest_record(record);
+  // The shift forgets a record after eight more. A cut before an anchor breaks no fusion.
+  recent_ = (recent_ << 8) + record.digest.low;
+  const bool is_anchor = primitive.kind >= PrimitiveKind::Matmul;
+  record.cut_cost = recent_ >> 1 | (is_anchor ? 0 : uint64_t{1} << 63);
+  ++size_;
+}
+
+void Tape::drop(int count) {
+  for (int i = 0; i < count; ++i) (*this)[i].operands.clear();
+  head_ = (head_ + count) % kWindow;
+  size_ -= count;
+}
+
+int Tape::choose_cut() {
+  // The cheapest place in a loop's body is never jumped over, so every round ends up cut there.
+  int best = 1;
+  for (int i = 2; i < size_; ++i) {
+    const uint64_t cost = (*this)[i].cut_cost, lowest = (*this)[best].cut_cost;
+    if (cost < lowest || (cost == lowest && best < kShortestCut)) best = i;
+  }
+  return best;
+}
+
+}  // namespace anydnn::graph
