@@ -11,6 +11,10 @@ struct GlslOptions {
   bool preserve_specials_32 = false;  // shaderSignedZeroInfNanPreserveFloat32
   bool preserve_specials_16 = false;
   bool preserve_specials_64 = false;
+  // Kernels that round to float16 ask for nearest-even. These ask for it at other widths too, for
+  // devices whose roundingModeIndependence ties them together.
+  bool round_to_even_32 = false;
+  bool round_to_even_64 = false;
 };
 
 /// A compute shader for Vulkan 1.2. Parameter i sits at byte 8 * i of the uniform block at set 0,

@@ -34,7 +34,8 @@ enum class Op : uint8_t {
   Parameter,  // `immediate` is its position
   GroupId,
   ThreadId,
-  // Arithmetic on scalars of one type. Comparisons give Bool; shift counts are U32.
+  // Arithmetic on scalars of one type. Comparisons give Bool; shift counts are U32. A nonzero
+  // `immediate` asks for a float operation as written: no contraction or reassociation.
   Add,
   Sub,
   Mul,
@@ -68,7 +69,6 @@ enum class Op : uint8_t {
   Select,
   Convert,
   Bitcast,
-  Exact,       // its argument, computed as written: no contraction or reassociation
   PackHalves,  // two F32 to a U32, rounding to nearest even; needs Capabilities::fp16
   UnpackHalf,  // half number `immediate` of a U32
   MakeWords,
@@ -104,7 +104,7 @@ enum class Op : uint8_t {
   MatrixEach,  // a loop over the elements that this thread holds of a MatrixC
   MatrixElement,
   MatrixSetElement,
-  MatrixToInput,  // these three need Capabilities::matrix_row_operations
+  MatrixToInput,  // these need Capabilities::matrix_row_operations
   MatrixRowMax,
   MatrixRowSum,
 };
@@ -152,5 +152,8 @@ struct Argument {
 };
 
 int size_of(Type type);
+
+/// Whether its value is the same, and visible, in every block.
+constexpr bool is_global(Op op) { return op <= Op::ThreadId; }
 
 }  // namespace anydnn::ir

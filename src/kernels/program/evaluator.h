@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+
+#include "kernels/common/kernel_builder.h"
+
+namespace anydnn::kernels {
+
+/// Emits a program's elementwise steps and stores, for any kernel that walks its iteration space.
+class Evaluator {
+ public:
+  /// `width` consecutive places along the vector axis, and the steps computed there so far.
+  struct Point {
+    Values coordinates;
+    int width = 1;
+    Value active;               // false where a thread only repeats another's reads
+    std::vector<Values> known;  // per step: `width` values, one for all of them, or none yet
+  };
+
+  Evaluator(KernelBuilder& b, const Program& program, int vector_axis);
+
+  /// The vector axis's coordinate must be a multiple of `width`, and `width` divide its size.
+  Point point(Values coordinates, int width, Value active) const;
+  /// `width` values. Anchor and Reduce steps must have been put in Point::known.
+  Values evaluate(Point& point, int step) const;
+  /// Computes the chosen stores of all points, and only then writes those that are active.
+  void store(std::span<Point> points, bool per_row) const;
+
+ private:
+  struct Binding {
+    Value base;  // a pointer, a scalar's value, or the first position
+    Values strides;
+    Value extent, gather_stride;
+  };
+
+  Binding bind(const Operand& operand);
+  Values read(const Point& point, const Operand& operand, const Binding& binding) const;
+  Values gather(Point& point, int step) const;
+  void write(const Point& point, int store, const Values& values) const;
+  int access_width(const Operand& operand, int width) const;
+  bool moves(const Operand& operand) const;
+
+  KernelBuilder& b_;
+  const Program& program_;
+  int axis_;
+  std::vector<Binding> steps_, stores_;
+};
+
+/// How many places along `axis` a thread should take at once.
+int preferred_width(const Program& program, int axis);
+
+double bytes_moved(const Program& program);
+
+/// Runs an epilogue inside an anchor's kernel.
+class Epilogue {
+ public:
+  Epilogue(KernelBuilder& b, const Program& program);
+
+  /// The most values that one call may take.
+  int width() const;
+  /// Takes consecutive results from row-major `index` on, which is a multiple of their count.
+  void operator()(Value index, const Values& results) const;
+
+ private:
+  KernelBuilder& b_;
+  const Program& program_;
+  Evaluator evaluator_;
+  Unraveller unravel_;
+};
+
+/// The epilogue that only stores the results in `target`, which is contiguous.
+Program plain_epilogue(const Operand& target);
+
+/// Lowers `epilogue` over the sum of `partials` [parts, results], in place of its anchor.
+void lower_epilogue_of_sum(const Program& epilogue, const Operand& partials, Lowering& lowering);
+
+}  // namespace anydnn::kernels

@@ -1,0 +1,141 @@
+#include "kernels/scalar/elements.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace anydnn::kernels {
+namespace {
+
+Value is_nan(Value value) { return unary(ir::Op::IsNan, value); }
+
+/// The bits of the nearest bfloat16, in the high half of a word.
+Value bfloat_bits(Value value) {
+  const Value bits = bitcast(value, Type::U32);
+  const Value rounded = bits + 0x7FFF + ((bits >> 16) & 1);
+  return select(is_nan(value), 0x7FC00000, rounded & 0xFFFF0000);
+}
+
+/// For devices whose own conversion may round towards zero.
+Value half_bits_in_software(Value value) {
+  const Value bits = bitcast(value, Type::U32), magnitude = bits & 0x7FFFFFFF;
+  const Value rebiased = magnitude - ((127 - 15) << 23);
+  const Value normal = min((rebiased + 0xFFF + ((magnitude >> 13) & 1)) >> 13, 0x7C00);
+  const Value steps = unary(ir::Op::RoundEven, bitcast(magnitude, Type::F32) * 0x1p24);
+  const Value finite = select(magnitude < (113 << 23), convert(steps, Type::U32), normal);
+  return select(magnitude > 0x7F800000, 0x7E00, finite) | ((bits >> 16) & 0x8000);
+}
+
+Value pack_two_halves(KernelBuilder& b, Value low, Value high) {
+  if (b.capabilities().fp16) return pack_halves(low, high);
+  return half_bits_in_software(low) | half_bits_in_software(high) << 16;
+}
+
+Value decode_one(Value word, DType type, int position) {
+  const int bits = 8 * static_cast<int>(size_of(type)), shift = bits * position;
+  switch (type) {
+    case DType::Bool: return (word & (int64_t{0xFF} << shift)) != 0;
+    case DType::UInt8: return bitcast((word >> shift) & 0xFF, Type::I32);
+    case DType::Int8:
+    case DType::Int16: return bitcast(word << (32 - bits - shift), Type::I32) >> (32 - bits);
+    case DType::Float16: return unpack_half(word, position);
+    case DType::BFloat16: return bitcast(position == 0 ? word << 16 : word & 0xFFFF0000, Type::F32);
+    default: return bitcast(word, value_type(type));
+  }
+}
+
+Value encode_one(Value element, DType type, int position) {
+  const int bits = 8 * static_cast<int>(size_of(type));
+  if (type == DType::BFloat16) return bfloat_bits(element) >> (position == 0 ? 16 : 0);
+  if (bits == 32) return bitcast(element, Type::U32);
+  return (convert(element, Type::U32) & ((1 << bits) - 1)) << (bits * position);
+}
+
+Value saturating_integer(Value value, Type type) {
+  const int bits = 8 * size_of(type);
+  const double limit = std::ldexp(1.0, bits - 1);
+  const int64_t highest = bits == 32 ? INT32_MAX : INT64_MAX;
+  const Value inside = convert(select(unary(ir::Op::Abs, value) < limit, value, 0), type);
+  return select(value >= limit, highest, select(value <= -limit, -highest - 1, inside));
+}
+
+}  // namespace
+
+Values decode(const Values& words, DType type, int count) {
+  const int size = static_cast<int>(size_of(type));
+  Values elements;
+  for (int i = 0; i < count; ++i) {
+    elements.push_back(
+        size == 8 ? bitcast(ir::join_words({words[2 * i], words[2 * i + 1]}), value_type(type))
+                  : decode_one(words[i * size / 4], type, i % (4 / size)));
+  }
+  return elements;
+}
+
+Values encode(KernelBuilder& b, const Values& elements, DType type) {
+  const int size = static_cast<int>(size_of(type)), count = static_cast<int>(elements.size());
+  Values words;
+  for (int i = 0; i < count; i += std::max(1, 4 / size)) {
+    if (size == 8) {
+      for (Value word : split_words(bitcast(elements[i], Type::Words2))) words.push_back(word);
+    } else if (type == DType::Float16) {
+      words.push_back(pack_two_halves(b, elements[i], elements[std::min(i + 1, count - 1)]));
+    } else {
+      Value word = b.u32(0);
+      for (int j = 0; j < std::min(4 / size, count); ++j) {
+        word = word | encode_one(elements[i + j], type, j);
+      }
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
+Values load_words(KernelBuilder& b, Value pointer, Value index, DType type, int count) {
+  const int size = static_cast<int>(size_of(type)), step = std::min(count, 16 / size);
+  Values words;
+  for (int i = 0; i < count; i += step) {
+    for (Value word : split_words(b.load(pointer, index + i, size, step * size))) {
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
+Values load_elements(KernelBuilder& b, Value pointer, Value index, DType type, int count) {
+  return decode(load_words(b, pointer, index, type, count), type, count);
+}
+
+void store_elements(KernelBuilder& b, Value pointer, Value index, DType type,
+                    const Values& elements) {
+  const int size = static_cast<int>(size_of(type)), count = static_cast<int>(elements.size());
+  const int step = std::min(count, 16 / size);
+  for (int i = 0; i < count; i += step) {
+    const Values piece(elements.begin() + i, elements.begin() + i + step);
+    b.store(pointer, index + i, size, step * size, join_words(encode(b, piece, type)));
+  }
+}
+
+int vector_width(const Operand& operand, int axis, int limit) {
+  const Layout& layout = operand.layout;
+  if (layout.strides[axis] != 1) return 1;
+  int width = power_of_two_in(layout.sizes[axis], limit);
+  const int aligned = 16 / static_cast<int>(size_of(operand.dtype));
+  auto align_to = [&](int64_t elements) {
+    if (elements % aligned != 0) width = power_of_two_in(elements, width);
+  };
+  align_to(layout.offset);
+  for (int other = 0; other < layout.rank(); ++other) {
+    if (other != axis && layout.sizes[other] > 1) align_to(layout.strides[other]);
+  }
+  return width;
+}
+
+Value cast(KernelBuilder& b, Value value, DType to) {
+  const Type type = value_type(to);
+  if (to == DType::Bool) return value.type() == Type::Bool ? value : value != 0;
+  const bool from_float = value.type() == Type::F32 || value.type() == Type::F64;
+  value = from_float && !is_floating(to) ? saturating_integer(value, type) : convert(value, type);
+  return to == compute_type(to) ? value : decode(encode(b, {value}, to), to, 1)[0];
+}
+
+}  // namespace anydnn::kernels
