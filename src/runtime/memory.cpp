@@ -18,11 +18,13 @@ namespace anydnn::runtime {
 namespace {
 
 constexpr uint64_t kMiB = 1 << 20;
-// Small blocks have chunks of their own, so that a long-lived one never pins a large chunk.
+// Small, medium and large blocks have separate chunks, so that a long-lived bias or weight never
+// pins the chunk that a step's activations need whole.
 constexpr uint64_t kLargestSmallBlock = kMiB;
+constexpr uint64_t kLargestMediumBlock = 16 * kMiB;
 constexpr uint64_t kSmallChunk = 8 * kMiB;
-// Large chunks grow with the pool, which keeps both their number and the slack low.
-constexpr uint64_t kShortestLargeChunk = 32 * kMiB;
+// The other chunks grow with the pool, which keeps both their number and the slack low.
+constexpr uint64_t kShortestSharedChunk = 32 * kMiB;
 constexpr uint64_t kLongestSharedChunk = 256 * kMiB;
 constexpr uint64_t kDriverPage = 2 * kMiB;
 
@@ -145,6 +147,11 @@ class Shelves {
 struct MemoryPool::State {
   explicit State(Device& device) : device(device) {}
 
+  Arena& arena_for(uint64_t size) {
+    if (size <= kLargestSmallBlock) return small;
+    return size <= kLargestMediumBlock ? medium : large;
+  }
+
   Range take_small(uint64_t size) {
     if (auto range = shelves.take(size)) return *range;
     if (auto range = small.take(size)) return *range;
@@ -153,12 +160,13 @@ struct MemoryPool::State {
     return grow(small, size, kSmallChunk);
   }
 
-  Range take_large(uint64_t size) {
-    if (auto range = large.take(size)) return *range;
+  Range take_larger(uint64_t size) {
+    Arena& arena = arena_for(size);
+    if (auto range = arena.take(size)) return *range;
     // Idle chunks are all too short. Trading them in stops growing requests from piling them up.
-    if (large.idle_bytes() >= size) free_idle_chunks(large);
-    uint64_t shared = std::clamp(usage.reserved / 8, kShortestLargeChunk, kLongestSharedChunk);
-    return grow(large, size, round_up(size > shared / 2 ? size : shared, kDriverPage));
+    if (arena.idle_bytes() >= size) free_idle_chunks(arena);
+    uint64_t shared = std::clamp(usage.reserved / 8, kShortestSharedChunk, kLongestSharedChunk);
+    return grow(arena, size, round_up(size > shared / 2 ? size : shared, kDriverPage));
   }
 
   Range grow(Arena& arena, uint64_t size, uint64_t preferred) {
@@ -176,7 +184,7 @@ struct MemoryPool::State {
     // Near the limit, slack in one chunk is memory that a later, longer block cannot have.
     uint64_t length = std::min({preferred, room / 8, device.capabilities().largest_allocation});
     while (true) {
-      length = std::max(size, length / kBlockAlignment * kBlockAlignment);
+      if (length < preferred) length = std::max(size, length - length % size);
       if (auto memory = device.allocate(length)) {
         arena.add(std::move(memory), length);
         usage.reserved += length;
@@ -198,8 +206,7 @@ struct MemoryPool::State {
 
   void trim() {
     shelves.empty_into(small);
-    free_idle_chunks(small);
-    free_idle_chunks(large);
+    for (Arena* arena : {&small, &medium, &large}) free_idle_chunks(*arena);
   }
 
   [[noreturn]] void fail_for_lack_of_memory(uint64_t size) const {
@@ -217,7 +224,7 @@ struct MemoryPool::State {
   std::mutex mutex;
   std::optional<uint64_t> limit = settings().memory_limit;
   Usage usage;
-  Arena small, large;
+  Arena small, medium, large;
   Shelves shelves;
 };
 
@@ -235,7 +242,7 @@ Block MemoryPool::allocate(uint64_t bytes) {
   }
   uint64_t size = round_up(std::max<int64_t>(bytes, 1), kBlockAlignment);
   std::lock_guard lock(pool.mutex);
-  Range range = size <= kLargestSmallBlock ? pool.take_small(size) : pool.take_large(size);
+  Range range = size <= kLargestSmallBlock ? pool.take_small(size) : pool.take_larger(size);
   pool.usage.in_use += size;
   pool.usage.peak_in_use = std::max(pool.usage.peak_in_use, pool.usage.in_use);
   return {*this, {range.chunk->memory.get(), range.offset}, size};
@@ -246,10 +253,12 @@ Block::~Block() {
   MemoryPool::State& pool = *pool_->state_;
   std::lock_guard lock(pool.mutex);
   pool.usage.in_use -= size_;
+  Arena& arena = pool.arena_for(size_);
+  Range range = arena.range_at(address_, size_);
   if (size_ <= kLargestSmallBlock) {
-    pool.shelves.put(pool.small.range_at(address_, size_));
+    pool.shelves.put(range);
   } else {
-    pool.large.give_back(pool.large.range_at(address_, size_));
+    arena.give_back(range);
   }
 }
 

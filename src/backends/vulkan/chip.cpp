@@ -211,6 +211,15 @@ int compute_units(const Chip& chip, const Properties& properties) {
   }
 }
 
+ir::GlslOptions float_controls(const VkPhysicalDeviceVulkan12Properties& has) {
+  VkShaderFloatControlsIndependence independence = has.roundingModeIndependence;
+  return {.preserve_specials_32 = has.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE,
+          .preserve_specials_16 = has.shaderSignedZeroInfNanPreserveFloat16 == VK_TRUE,
+          .preserve_specials_64 = has.shaderSignedZeroInfNanPreserveFloat64 == VK_TRUE,
+          .round_to_even_32 = independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE,
+          .round_to_even_64 = independence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL};
+}
+
 void describe_compute(Chip& chip, const Features& has, const Properties& properties,
                       const Settings& settings) {
   Capabilities& can = chip.capabilities;
@@ -223,8 +232,12 @@ void describe_compute(Chip& chip, const Features& has, const Properties& propert
   can.compute_units = compute_units(chip, properties);
   can.buffers_per_kernel = kBuffersPerKernel;
   can.fp64 = has.head.features.shaderFloat64 && settings.enabled(Feature::Fp64);
-  can.fp16 = has.v12.shaderFloat16 && properties.v12.shaderRoundingModeRTEFloat16 &&
-             settings.enabled(Feature::Fp16);
+  chip.glsl = float_controls(properties.v12);
+  can.fp16 =
+      has.v12.shaderFloat16 && settings.enabled(Feature::Fp16) &&
+      properties.v12.shaderRoundingModeRTEFloat16 &&
+      (!chip.glsl.round_to_even_32 || properties.v12.shaderRoundingModeRTEFloat32) &&
+      (!chip.glsl.round_to_even_64 || !can.fp64 || properties.v12.shaderRoundingModeRTEFloat64);
   can.float_atomics =
       has.atomics.shaderBufferFloat32AtomicAdd && settings.enabled(Feature::FloatAtomics);
   if (settings.enabled(Feature::Subgroups)) describe_subgroups(chip, has, properties);
@@ -238,10 +251,6 @@ void describe_compute(Chip& chip, const Features& has, const Properties& propert
   can.matrix_row_operations =
       !can.matrix_units.empty() && has.matrices2.cooperativeMatrixReductions &&
       has.matrices2.cooperativeMatrixConversions && settings.enabled(Feature::MatrixRowOperations);
-
-  chip.glsl.preserve_specials_16 = properties.v12.shaderSignedZeroInfNanPreserveFloat16;
-  chip.glsl.preserve_specials_32 = properties.v12.shaderSignedZeroInfNanPreserveFloat32;
-  chip.glsl.preserve_specials_64 = properties.v12.shaderSignedZeroInfNanPreserveFloat64;
 }
 
 std::string identity_of(const Chip& chip, const VkPhysicalDeviceProperties& basic) {
