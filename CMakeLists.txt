@@ -20,13 +20,17 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(anydnn SHARED ${sources})
-target_include_directories(anydnn PUBLIC include PRIVATE src)
+add_library(anydnn::anydnn ALIAS anydnn)
+target_compile_features(anydnn PUBLIC cxx_std_20)
+target_include_directories(anydnn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_compile_definitions(anydnn PRIVATE ANYDNN_VERSION="${PROJECT_VERSION}")
 target_compile_options(anydnn PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_libraries(anydnn PRIVATE
   Threads::Threads Vulkan::Headers dlpack::dlpack fmt::fmt glslang::glslang
   glslang::glslang-default-resource-limits hwy::hwy nlohmann_json::nlohmann_json
   ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+
+include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   enable_testing()

@@ -1,0 +1,144 @@
+#include "commands.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "bench/bench.h"
+#include "core/fail.h"
+#include "core/names.h"
+#include "core/settings.h"
+#include "runtime/disk_cache.h"
+#include "runtime/memory.h"
+
+namespace anydnn::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using runtime::byte_count;
+
+/// A row whose choices never settle stops being run after this many rounds.
+constexpr int kMostTuningRounds = 10;
+
+void print_json(const Json& value, int indent) {
+  fmt::println("{}", value.dump(indent, ' ', false, Json::error_handler_t::replace));
+}
+
+/// Runs `action` on each chosen row. One that fails is reported, and the others still run.
+template <typename Action>
+int for_each_row(const RowOptions& options, Action action) {
+  const std::vector<std::string> known = bench::row_names();
+  std::vector<std::string> names = options.names.empty() ? known : options.names;
+  for (std::string& name : names) {
+    name = normalised(name);
+    require(std::ranges::count(known, name) > 0,
+            "there is no row '{}'; `anydnn bench --list` names them", name);
+  }
+  int status = 0;
+  for (const std::string& name : names) {
+    try {
+      action(name, options.small ? bench::Size::Small : bench::Size::Full);
+    } catch (const Error& error) {
+      fmt::println(stderr, "anydnn: {}: {}", name, error.what());
+      status = 1;
+    }
+  }
+  return status;
+}
+
+Json to_json(const bench::Result& result, Device device) {
+  Json row = {{"workload", result.name},
+              {"device", device.id()},
+              {"ms", result.ms},
+              {"fastest_ms", result.fastest_ms},
+              {"slowest_ms", result.slowest_ms},
+              {"peak_bytes", result.peak_bytes},
+              {"check", result.check}};
+  if (result.tflops) row["tflops"] = *result.tflops;
+  if (result.gigabytes_per_second) row["gigabytes_per_second"] = *result.gigabytes_per_second;
+  return row;
+}
+
+std::string rate_of(const bench::Result& result) {
+  if (result.tflops) return text("{:.4g} TFLOP/s", *result.tflops);
+  return result.gigabytes_per_second ? text("{:.4g} GB/s", *result.gigabytes_per_second) : "";
+}
+
+}  // namespace
+
+int devices(bool as_json) {
+  Json list = Json::array();
+  for (const DeviceInfo& device : list_devices()) {
+    if (as_json) {
+      list.push_back({{"id", device.id},
+                      {"name", device.name},
+                      {"usable", device.usable},
+                      {"reason", device.reason},
+                      {"default", device.is_default},
+                      {"gpu", device.is_gpu},
+                      {"driver", device.driver},
+                      {"memory_bytes", device.memory_bytes}});
+    } else if (device.usable) {
+      fmt::println("{:9} {}, {} ({}){}", device.id, device.name, byte_count(device.memory_bytes),
+                   device.driver, device.is_default ? "  [default]" : "");
+    } else {
+      fmt::println("{:9} {} is not usable: {}", device.id, device.name, device.reason);
+    }
+  }
+  if (as_json) print_json(list, 2);
+  return 0;
+}
+
+int list_rows() {
+  for (const std::string& name : bench::row_names()) fmt::println("{}", name);
+  return 0;
+}
+
+int bench(Device device, const RowOptions& options) {
+  bool needs_heading = !options.as_json;
+  return for_each_row(options, [&](const std::string& name, bench::Size size) {
+    if (std::exchange(needs_heading, false)) {
+      fmt::println("{} ({})\n{:26}{:>11}{:>11}{:>11}{:>13}{:>19}", device.id(), device.info().name,
+                   "row", "median ms", "fastest", "slowest", "peak memory", "rate");
+    }
+    bench::Result result = bench::run(name, device, size);
+    if (options.as_json) return print_json(to_json(result, device), -1);
+    fmt::println("{:26}{:11.4f}{:11.4f}{:11.4f}{:>13}{:>19}", name, result.ms, result.fastest_ms,
+                 result.slowest_ms, byte_count(result.peak_bytes), rate_of(result));
+  });
+}
+
+int tune(Device device, const RowOptions& options) {
+  require(settings().enabled(Feature::Tuning), "tune: ANYDNN_DISABLE has turned tuning off");
+  return for_each_row(options, [&](const std::string& name, bench::Size size) {
+    auto tuned = [&] { return device.counters().kernels_tuned; };
+    const uint64_t at_start = tuned();
+    bench::Result result;
+    for (int round = 0; round < kMostTuningRounds; ++round) {
+      const uint64_t before = tuned();
+      result = bench::run(name, device, size);
+      if (tuned() == before) break;
+    }
+    fmt::println("{}: {} kernels tuned on {}, {:.4f} ms", name, tuned() - at_start, device.id(),
+                 result.ms);
+  });
+}
+
+int show_cache() {
+  const runtime::DiskCache& cache = runtime::disk_cache();
+  require(!cache.folder().empty(), "there is no cache folder; set ANYDNN_CACHE_DIR or HOME");
+  auto [entries, bytes] = cache.contents();
+  fmt::println("{}: {} entries, {} of at most {}", cache.folder(), entries, byte_count(bytes),
+               byte_count(cache.capacity()));
+  return 0;
+}
+
+int clear_cache() {
+  runtime::DiskCache& cache = runtime::disk_cache();
+  cache.clear();
+  if (uint64_t left = cache.contents().entries; left > 0) {
+    fail(ErrorKind::Io, "{} entries could not be deleted from {}", left, cache.folder());
+  }
+  return show_cache();
+}
+
+}  // namespace anydnn::cli

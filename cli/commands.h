@@ -1,0 +1,26 @@
+// The commands of the `anydnn` program. Each returns its exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "anydnn/device.h"
+
+namespace anydnn::cli {
+
+int devices(bool as_json);
+int doctor(Device device);
+
+struct RowOptions {
+  std::vector<std::string> names;  // all rows if empty
+  bool small = false;
+  bool as_json = false;
+};
+int list_rows();
+int bench(Device device, const RowOptions& options);
+int tune(Device device, const RowOptions& options);
+
+int show_cache();
+int clear_cache();
+
+}  // namespace anydnn::cli

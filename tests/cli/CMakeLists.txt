@@ -1,0 +1,5 @@
+anydnn_test_program(cli_tests)
+target_link_libraries(cli_tests PRIVATE anydnn_checks nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_tests PRIVATE ANYDNN_PROGRAM="$<TARGET_FILE:anydnn_cli>")
+add_dependencies(cli_tests anydnn_cli)
+anydnn_test(cli VALIDATE COMMAND cli_tests)
