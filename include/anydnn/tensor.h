@@ -39,11 +39,13 @@ class Tensor {
 
   /// Waits for the values, and copies them out in row-major order, in the tensor's own type.
   void read(std::span<std::byte> destination) const;
+  /// The same, cast to `type`, which the device need not support.
+  void read_as(DType type, std::span<std::byte> destination) const;
   /// The values in row-major order, cast to T (not bool: use uint8_t).
   template <typename T>
   std::vector<T> to_vector() const {
     std::vector<T> values(numel());
-    detach().to(dtype_of<T>()).read(std::as_writable_bytes(std::span(values)));
+    read_as(dtype_of<T>(), std::as_writable_bytes(std::span(values)));
     return values;
   }
   /// The value of a tensor with one element.
