@@ -49,6 +49,8 @@ Array reversed(const Array& x, int dim);
 /// Stable. Returns the values and their positions.
 std::pair<Array, Array> sorted(const Array& x, int dim, bool descending);
 
+/// The Matmul primitive, on operands that are as it needs them.
+void multiply_into(const Array& out, const Array& a, const Array& b);
 /// a [..., M, K] times b [..., K, N], broadcasting the leading dimensions. The result is row-major.
 Array product(const Array& a, const Array& b, DType out_type);
 /// The same, but column-major if `model` is.
@@ -74,6 +76,8 @@ Array uniform(const Array& model, int64_t key);
 Array dropped(const Array& x, double probability, int64_t key);
 extern const Operation kDropout;
 
+/// log(1 + exp(x)), without overflow.
+Array softplus(const Array& x);
 /// What to subtract from x before exp(): its maximum, or 0 where that is infinite.
 Array finite_max(const Array& x, Axes axes);
 

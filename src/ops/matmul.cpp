@@ -19,11 +19,6 @@ Dims folded(const Array& x) {
 
 Array as_rows(const Array& x) { return x.reshape(folded(x)); }
 
-void multiply_into(const Array& out, const Array& a, const Array& b) {
-  emit({.kind = PrimitiveKind::Matmul, .type = compute_type(a.dtype)}, {out.argument()},
-       {a.argument(), b.argument()});
-}
-
 Array left_matrix(const Array& a) { return a.rank() == 1 ? a.unsqueeze(0) : a; }
 Array right_matrix(const Array& b) { return b.rank() == 1 ? b.unsqueeze(1) : b; }
 
@@ -99,6 +94,11 @@ const Operation kLinear({
 });
 
 }  // namespace
+
+void multiply_into(const Array& out, const Array& a, const Array& b) {
+  emit({.kind = PrimitiveKind::Matmul, .type = compute_type(a.dtype)}, {out.argument()},
+       {a.argument(), b.argument()});
+}
 
 Array product(const Array& a, const Array& b, DType out_type) {
   const Dims batch = broadcast_shapes(leading(a), leading(b));

@@ -233,6 +233,13 @@ Saved Operation::saved_for(std::span<const uint8_t> needed) const {
 }
 
 Tensor Operation::lower(Values values, std::vector<Tensor>* more_outputs) const {
+  for (int i = 0; definition_.constants >> i != 0 && grad_enabled(); ++i) {
+    if ((definition_.constants & in(i)) && values[i].kind == Value::Kind::Array &&
+        values[i].tensor->requires_grad()) {
+      fail(ErrorKind::InvalidArgument, "'{}' has no gradient, so it must not require one",
+           parameter_name(definition_, i));
+    }
+  }
   Forward call(definition_, values);
   Tensor first = wrap(definition_.forward(call));
   TensorImpl& impl = *first.impl();

@@ -139,6 +139,8 @@ struct Definition {
   std::function<void(Backward&)> backward;
   /// How many of the leading outputs have gradients.
   int differentiable_outputs = 1;
+  /// Tensor arguments that have no gradient, and so must not ask for one.
+  Saved constants = 0;
   /// The first output may share the storage of the first argument.
   bool is_view = false;
   bool is_elementwise = false;

@@ -1,0 +1,291 @@
+// Recurrent networks. Only the product with the hidden state is in the loop over time: the input
+// products and all weight gradients are single large ones.
+#include "ops/lowering.h"
+
+namespace anydnn {
+namespace ops {
+namespace {
+
+using X = const Array&;
+
+int gate_count(RnnCell kind) { return kind == RnnCell::Lstm ? 4 : kind == RnnCell::Gru ? 3 : 1; }
+
+// The arguments and outputs of rnn_layer.
+enum Parameter {
+  kInput,
+  kInputWeight,
+  kHiddenWeight,
+  kInputBias,
+  kHiddenBias,
+  kHidden,
+  kCell,
+  kKind,
+  kReverse
+};
+enum Output { kOutput, kLastCell, kGates, kExtra };
+
+/// One layer in one direction. For backward it keeps, in the compute type, each step's gates before
+/// their activations, and an LSTM's cell states or the hidden product of a GRU's new gate.
+class Layer {
+ public:
+  explicit Layer(const Arguments& call)
+      : x_(call.array(kInput)),
+        input_weight_(call.array(kInputWeight)),
+        hidden_weight_(call.array(kHiddenWeight)),
+        kind_(call.choice(kKind, RnnCell::Gru)),
+        reverse_(call.flag(kReverse)),
+        wide_(compute_type(x_.dtype)) {
+    check_floating(x_);
+    check_same_type(x_, input_weight_);
+    check_same_type(x_, hidden_weight_);
+    require(x_.rank() == 3 && x_.size(0) > 0,
+            "expected an input [T, B, features] with T > 0, got {}", x_.shape());
+    require(hidden_weight_.rank() == 2, "a hidden weight must be a matrix, got the shape {}",
+            hidden_weight_.shape());
+    width_ = hidden_weight_.size(1);
+    const int64_t rows = gate_count(kind_) * width_;
+    check_parameter(hidden_weight_, {rows, width_}, "hidden_weight");
+    check_parameter(input_weight_, {rows, x_.size(2)}, "input_weight");
+    check_parameter(call.optional(kInputBias), {rows}, "input_bias");
+    check_parameter(call.optional(kHiddenBias), {rows}, "hidden_bias");
+    check_parameter(call.optional(kHidden), state_shape(), "hidden");
+    check_parameter(call.optional(kCell), state_shape(), "cell");
+    require(kind_ == RnnCell::Lstm || !call.has(kCell), "only an LSTM has a cell state");
+    first_hidden_ = initial(call.optional(kHidden), x_.dtype);
+    if (kind_ == RnnCell::Lstm) first_cell_ = initial(call.optional(kCell), wide_);
+  }
+
+  Array forward(Forward& call) {
+    const Array& hidden_bias = call.optional(kHiddenBias);
+    gates_ = plus(product(x_, input_weight_.transpose(), wide_), call.optional(kInputBias));
+    output_ = allocate_sequence(1, x_.dtype);
+    if (kind_ >= RnnCell::Lstm) extra_ = allocate_sequence(1, wide_);
+    for (int64_t step = 0; step < steps(); ++step) {
+      advance(step,
+              plus(product(hidden_before(step), hidden_weight_.transpose(), wide_), hidden_bias));
+    }
+    const Array last_cell =
+        kind_ == RnnCell::Lstm ? spread(at(extra_, steps() - 1), first_cell_, x_.dtype) : Array();
+    call.more_outputs = {last_cell, kind_ >= RnnCell::Lstm ? gates_ : Array(), extra_};
+    return output_;
+  }
+
+  void backward(Backward& call) {
+    output_ = call.output(kOutput);
+    gates_ = call.output(kGates);
+    extra_ = call.output(kExtra);
+    // The gradients of the two products. They differ only in a GRU's new gate.
+    const Array d_input = allocate_sequence(gate_count(kind_), x_.dtype);
+    const Array d_hidden = kind_ == RnnCell::Gru ? allocate_like(d_input, x_.dtype) : d_input;
+    Array dh = initial({}, wide_), carried = call.gradient(kLastCell);
+    for (int64_t step = steps() - 1; step >= 0; --step) {
+      if (call.gradient().defined()) dh = dh + at(call.gradient(), step);
+      carried = retreat(step, dh, carried, at(d_input, step), at(d_hidden, step));
+      if (step == 0 && !call.needs(kHidden)) break;
+      dh = product(at(d_hidden, step), hidden_weight_, wide_);
+      if (kind_ == RnnCell::Gru) dh = dh + carried;
+    }
+    if (call.needs(kHidden)) call.give(kHidden, dh);
+    if (call.needs(kCell)) call.give(kCell, carried);
+    call.give(kInputBias, d_input);
+    call.give(kHiddenBias, d_hidden);
+    if (call.needs(kInputWeight))
+      call.give(kInputWeight, weight_gradient(d_input, x_, input_weight_));
+    if (call.needs(kHiddenWeight)) {
+      call.give(kHiddenWeight, weight_gradient(d_hidden, hidden_before_each(), hidden_weight_));
+    }
+    if (call.needs(kInput)) call.give(kInput, product(d_input, input_weight_, x_.dtype));
+  }
+
+ private:
+  int64_t steps() const { return x_.size(0); }
+  Dims state_shape() const { return {x_.size(1), width_}; }
+  Array at(X sequence, int64_t step) const {
+    return sequence.select(0, reverse_ ? steps() - 1 - step : step);
+  }
+  Array gate(X gates, int number) const { return gates.narrow(1, number * width_, width_); }
+  Array hidden_before(int64_t step) const {
+    return step > 0 ? at(output_, step - 1) : first_hidden_;
+  }
+  Array cell_before(int64_t step) const { return step > 0 ? at(extra_, step - 1) : first_cell_; }
+  Array plus(X x, X bias) const {
+    return bias.defined() ? map(MapOp::Add, wide_, wide_, {x, bias}) : x;
+  }
+
+  Array allocate_sequence(int blocks, DType type) const {
+    return allocate_beside(x_, {steps(), x_.size(1), blocks * width_}, type);
+  }
+
+  Array initial(X given, DType type) const {
+    if (given.defined()) return cast(given, type);
+    Array zeros = allocate_beside(x_, state_shape(), type);
+    assign(zeros, 0);
+    return zeros;
+  }
+
+  Array hidden_before_each() const {
+    Array result = allocate_sequence(1, x_.dtype);
+    assign(at(result, 0), first_hidden_);
+    assign(result.narrow(0, !reverse_, steps() - 1), output_.narrow(0, reverse_, steps() - 1));
+    return result;
+  }
+
+  Array weight_gradient(X d_gates, X inputs, X weight) const {
+    const int64_t rows = steps() * x_.size(1);
+    return product_like(d_gates.reshape({rows, weight.size(0)}).transpose(),
+                        inputs.reshape({rows, weight.size(1)}), weight, weight.dtype);
+  }
+
+  /// Completes a step's gates with the product of the hidden state, and writes its states.
+  void advance(int64_t step, X recurrent) const {
+    const Array gates = at(gates_, step), h = at(output_, step);
+    const auto add_to = [&](X target, X terms) {
+      map_into(target, MapOp::Add, wide_, {target, terms});
+    };
+    if (kind_ == RnnCell::Lstm) {
+      add_to(gates, recurrent);
+      const Array c = at(extra_, step);
+      assign(c, sigmoid(gate(gates, 1)) * cell_before(step) +
+                    sigmoid(gate(gates, 0)) * tanh(gate(gates, 2)));
+      assign(h, sigmoid(gate(gates, 3)) * tanh(c));
+    } else if (kind_ == RnnCell::Gru) {
+      add_to(gate(gates, 0), gate(recurrent, 0));
+      add_to(gate(gates, 1), gate(recurrent, 1));
+      add_to(gate(gates, 2), sigmoid(gate(gates, 0)) * gate(recurrent, 2));
+      assign(at(extra_, step), gate(recurrent, 2));
+      const Array fresh = tanh(gate(gates, 2));
+      assign(h, fresh + sigmoid(gate(gates, 1)) * (hidden_before(step) - fresh));
+    } else {
+      assign(h, kind_ == RnnCell::Tanh ? tanh(gates + recurrent) : max(gates + recurrent, 0));
+    }
+  }
+
+  /// Writes the gradients of a step's gates. Returns what reaches the step before other than
+  /// through the product: the gradient of an LSTM's cell, or a share of that of a GRU's hidden
+  /// state.
+  Array retreat(int64_t step, X dh, X carried, X d_input, X d_hidden) const {
+    if (kind_ < RnnCell::Lstm) {
+      const Array h = at(output_, step);
+      assign(d_input, kind_ == RnnCell::Tanh ? dh * (1 - square(h)) : where(h <= 0, 0, dh));
+      return {};
+    }
+    const Array gates = at(gates_, step);
+    if (kind_ == RnnCell::Lstm) {
+      const Array admit = sigmoid(gate(gates, 0)), keep = sigmoid(gate(gates, 1));
+      const Array fresh = tanh(gate(gates, 2)), show = sigmoid(gate(gates, 3));
+      const Array shown = tanh(at(extra_, step));
+      const Array dc = plus(dh * show * (1 - square(shown)), carried);
+      assign(gate(d_input, 0), dc * fresh * admit * (1 - admit));
+      assign(gate(d_input, 1), dc * cell_before(step) * keep * (1 - keep));
+      assign(gate(d_input, 2), dc * admit * (1 - square(fresh)));
+      assign(gate(d_input, 3), dh * shown * show * (1 - show));
+      return dc * keep;
+    }
+    const Array reset = sigmoid(gate(gates, 0)), keep = sigmoid(gate(gates, 1));
+    const Array fresh = tanh(gate(gates, 2)), d_fresh = dh * (1 - keep) * (1 - square(fresh));
+    const Array d_reset = d_fresh * at(extra_, step) * reset * (1 - reset);
+    const Array d_keep = dh * (hidden_before(step) - fresh) * keep * (1 - keep);
+    for (X gradients : {d_input, d_hidden}) {
+      assign(gate(gradients, 0), d_reset);
+      assign(gate(gradients, 1), d_keep);
+    }
+    assign(gate(d_input, 2), d_fresh);
+    assign(gate(d_hidden, 2), d_fresh * reset);
+    return dh * keep;
+  }
+
+  const Array &x_, &input_weight_, &hidden_weight_;
+  const RnnCell kind_;
+  const bool reverse_;
+  const DType wide_;
+  int64_t width_ = 0;
+  Array first_hidden_, first_cell_, output_, gates_, extra_;
+};
+
+const Operation kLayer({
+    .name = "rnn_layer",
+    .signature = "tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
+                 "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse "
+                 "-> output, cell, gates, extra",
+    .forward = [](Forward& call) { return Layer(call).forward(call); },
+    .saves = always(in(kInput) | in(kInputWeight) | in(kHiddenWeight) | in(kHidden) | in(kCell) |
+                    out(kOutput) | out(kGates) | out(kExtra)),
+    .backward = [](Backward& call) { Layer(call).backward(call); },
+    .differentiable_outputs = 2,
+    .prepare = autocast_first<3>,
+});
+
+constexpr int kFirstWeight = 8, kWeightsPerLayer = 4;
+
+std::vector<Tensor> rnn(const Arguments& call) {
+  const RnnCell kind = call.choice(3, RnnCell::Gru);
+  const int directions = call.flag(4) ? 2 : 1, weights = call.count() - kFirstWeight;
+  const bool batch_first = call.flag(5);
+  const int count = weights / kWeightsPerLayer;
+  require(count > 0 && weights % (kWeightsPerLayer * directions) == 0,
+          "expected weights for each of {} directions of each layer, got {} sets", directions,
+          count);
+  require(call.array(0).rank() == 3, "the input must have three dimensions, got {}",
+          call.array(0).shape());
+  check_probability(call.real(6));
+  for (int state : {1, 2}) {
+    if (!call.has(state)) continue;
+    require(call.array(state).rank() == 3 && call.array(state).size(0) == count,
+            "a state must have the shape [{}, B, H], got {}", count, call.array(state).shape());
+  }
+
+  Tensor x = batch_first ? transpose(call.tensor(0), 0, 1) : call.tensor(0);
+  std::vector<Tensor> hiddens, cells, outputs;
+  for (int i = 0; i < count; ++i) {
+    const auto state = [&](int which) {
+      return call.has(which) ? select(call.tensor(which), 0, i) : Tensor();
+    };
+    const auto weight = [&](int which) {
+      return call.optional_tensor(kFirstWeight + kWeightsPerLayer * i + which);
+    };
+    const bool reverse = i % directions == 1;
+    const std::vector<Tensor> layer = kLayer.all(x, weight(0), weight(1), weight(2), weight(3),
+                                                 state(1), state(2), kind, reverse);
+    outputs.push_back(layer[kOutput]);
+    hiddens.push_back(select(layer[kOutput], 0, reverse ? 0 : -1));
+    cells.push_back(layer[kLastCell]);
+    if (outputs.size() < directions) continue;
+    x = directions == 2 ? cat(outputs, 2) : outputs[0];
+    outputs.clear();
+    if (i + 1 < count && call.real(6) > 0)
+      x = kDropout(x, call.real(6), derived_key(call.integer(7), i));
+  }
+  return {batch_first ? transpose(x, 0, 1) : x, stack(hiddens),
+          kind == RnnCell::Lstm ? stack(cells) : Tensor()};
+}
+
+const Operation kRnn({
+    .name = "rnn",
+    .signature =
+        "tensor x, tensor? hidden, tensor? cell, int kind, bool bidirectional, "
+        "bool batch_first, real dropout, int key, tensor? weights... -> output, hidden, cell",
+    .compose = rnn,
+});
+
+}  // namespace
+}  // namespace ops
+
+RnnResult rnn(RnnCell kind, const Tensor& x, const std::vector<RnnWeights>& weights,
+              const Tensor& hidden, const Tensor& cell, const RnnOptions& options) {
+  std::vector<ops::Value> values = {x,
+                                    hidden,
+                                    cell,
+                                    kind,
+                                    options.bidirectional,
+                                    options.batch_first,
+                                    options.dropout,
+                                    options.dropout > 0 ? ops::next_random_key() : 0};
+  for (const RnnWeights& layer : weights) {
+    values.insert(values.end(),
+                  {layer.input_weight, layer.hidden_weight, layer.input_bias, layer.hidden_bias});
+  }
+  const std::vector<Tensor> outputs = ops::kRnn.run_all(values);
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+}  // namespace anydnn
