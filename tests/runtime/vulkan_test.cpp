@@ -255,12 +255,16 @@ TEST_P(Vulkan, TrimsUnderWorkInFlight) {
   EXPECT_FALSE(gpu.allocate(gpu.capabilities().largest_allocation + 1));
 }
 
-TEST_P(Vulkan, ExitsCleanlyWithWorkInFlight) {
+TEST_P(Vulkan, FinishesWorkInFlightBeforeAnyExitHandler) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   auto leave_work_behind = [&] {
     static Block x = upload(Words(1'000'000, 1));
     static auto recording = gpu.record(std::vector(5, affine(0, 0, 1, 1'000'000)));
+    static KernelLog finished;
     run(*recording, {x.address()});
+    std::atexit([] {
+      if (finished.totals().empty()) std::_Exit(1);
+    });
     std::exit(0);
   };
   EXPECT_EXIT(leave_work_behind(), ::testing::ExitedWithCode(0), "");

@@ -22,21 +22,19 @@ namespace anydnn::vulkan {
   X(GetPhysicalDeviceProperties2)                    \
   X(GetPhysicalDeviceQueueFamilyProperties)
 
-#define ANYDNN_DEVICE_CALLS(X)                                                                     \
-  X(AllocateCommandBuffers)                                                                        \
-  X(AllocateDescriptorSets)                                                                        \
-  X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) X(CmdBindDescriptorSets)             \
-      X(CmdBindPipeline) X(CmdCopyBuffer) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants) \
-          X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateBuffer) X(CreateCommandPool)           \
-              X(CreateComputePipelines) X(CreateDescriptorPool) X(CreateDescriptorSetLayout)       \
-                  X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateQueryPool)                \
-                      X(CreateSemaphore) X(CreateShaderModule) X(DestroyBuffer)                    \
-                          X(DestroyPipelineCache) X(DestroyQueryPool) X(DestroyShaderModule)       \
-                              X(EndCommandBuffer) X(FreeMemory) X(GetBufferDeviceAddress)          \
-                                  X(GetBufferMemoryRequirements) X(GetDeviceQueue)                 \
-                                      X(GetPipelineCacheData) X(GetQueryPoolResults)               \
-                                          X(GetSemaphoreCounterValue) X(MapMemory) X(QueueSubmit)  \
-                                              X(UpdateDescriptorSets) X(WaitSemaphores)
+// clang-format off
+#define ANYDNN_DEVICE_CALLS(X) \
+  X(AllocateCommandBuffers) X(AllocateDescriptorSets) X(AllocateMemory) X(BeginCommandBuffer) \
+  X(BindBufferMemory) X(CmdBindDescriptorSets) X(CmdBindPipeline) X(CmdCopyBuffer) \
+  X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants) X(CmdResetQueryPool) \
+  X(CmdWriteTimestamp) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) \
+  X(CreateDescriptorPool) X(CreateDescriptorSetLayout) X(CreatePipelineCache) \
+  X(CreatePipelineLayout) X(CreateQueryPool) X(CreateSemaphore) X(CreateShaderModule) \
+  X(DestroyBuffer) X(DestroyPipelineCache) X(DestroyQueryPool) X(DestroyShaderModule) \
+  X(EndCommandBuffer) X(FreeMemory) X(GetBufferDeviceAddress) X(GetBufferMemoryRequirements) \
+  X(GetDeviceQueue) X(GetPipelineCacheData) X(GetQueryPoolResults) X(GetSemaphoreCounterValue) \
+  X(MapMemory) X(QueueSubmit) X(UpdateDescriptorSets) X(WaitSemaphores)
+// clang-format on
 
 #define ANYDNN_DECLARE_CALL(name) PFN_vk##name name = nullptr;
 
