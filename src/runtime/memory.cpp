@@ -1,6 +1,8 @@
 #include "runtime/memory.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -285,10 +287,8 @@ void MemoryPool::set_limit(std::optional<uint64_t> bytes) {
 
 std::string byte_count(uint64_t bytes) {
   if (bytes < 1024) return text("{} bytes", bytes);
-  double value = static_cast<double>(bytes) / 1024;
-  const char* prefix = "KMGTPE";
-  for (; value >= 1024; value /= 1024) ++prefix;
-  return text("{:.4g} {}iB", value, *prefix);
+  int power = static_cast<int>(std::bit_width(bytes) - 1) / 10;
+  return text("{:.4g} {}iB", std::ldexp(static_cast<double>(bytes), -10 * power), " KMGTPE"[power]);
 }
 
 }  // namespace anydnn::runtime
