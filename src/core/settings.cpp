@@ -51,11 +51,11 @@ int position_of(std::string_view name, std::span<const std::string_view> names,
 /// "256", "16k", "1.5gib". Every unit is a power of 1024.
 std::optional<uint64_t> parse_size(std::string_view size) {
   double number = 0;
-  const char* end = size.data() + size.size();
-  auto [rest, error] = std::from_chars(size.data(), end, number, std::chars_format::fixed);
+  auto [rest, error] =
+      std::from_chars(size.data(), size.data() + size.size(), number, std::chars_format::fixed);
   if (error != std::errc()) return std::nullopt;
 
-  std::string_view unit(rest, end);
+  std::string_view unit = size.substr(rest - size.data());
   size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit.front());
   if (prefix != unit.npos) {
     number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));

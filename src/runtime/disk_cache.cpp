@@ -105,7 +105,8 @@ void DiskCache::write(std::string_view kind, Digest key, std::string_view bytes)
     log(LogLevel::Warning, text("cannot write to the cache in {}", folder_));
     return;
   }
-  if ((bytes_until_eviction_ -= static_cast<int64_t>(sizeof sum + bytes.size())) < 0) evict();
+  bytes_until_eviction_ -= static_cast<int64_t>(sizeof sum + bytes.size());
+  if (bytes_until_eviction_ < 0) evict();
 }
 
 /// Deletes the least recently used entries, leaving room for the writes until the next call.
