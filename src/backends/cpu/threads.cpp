@@ -105,7 +105,9 @@ class Pool {
   }
 
   void notify(std::condition_variable& signal) {
-    { std::scoped_lock lock(mutex_); }  // a thread that is about to sleep gets there first
+    {
+      std::scoped_lock lock(mutex_);
+    }  // a thread that is about to sleep gets there first
     signal.notify_all();
   }
 

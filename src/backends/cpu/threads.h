@@ -28,9 +28,8 @@ template <typename Body>
 void parallel_ranges(int64_t count, int64_t cost, const Body& body) {
   constexpr int64_t kWorthAThread = 1 << 15;
   const int64_t length = ceil_div(kWorthAThread, std::max<int64_t>(cost, 1));
-  parallel_for(ceil_div(count, length), [&](int64_t range) {
-    body(range * length, std::min(count, (range + 1) * length));
-  });
+  parallel_for(ceil_div(count, length),
+               [&](int64_t range) { body(range * length, std::min(count, (range + 1) * length)); });
 }
 
 }  // namespace anydnn::cpu

@@ -1,0 +1,205 @@
+#include "backends/cpu/schedule.h"
+
+#include "core/integers.h"
+
+namespace anydnn::cpu {
+namespace {
+
+constexpr int64_t kTileElements = 1024;  // several values of this size fit in the first cache
+constexpr int64_t kLongestHeldRow = 4096;
+constexpr int64_t kTransposeTile = 32;
+
+/// Whether neighbours in memory are in neighbouring rows.
+bool runs_down_columns(const Value& value) {
+  const auto& [rows, columns] = value.grid;
+  return rows.count() > 1 && rows.step() > 0 && rows.step() < columns.step();
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Program& program, int64_t columns, int64_t widest)
+      : out_{lower_to_values(program, columns), program.sizes.product() / columns, columns},
+        values_(out_.values),
+        depth_(values_.size()),
+        held_(values_.size()) {
+    for (int i = 0; i < values_.size(); ++i) {
+      for_each_argument(i, [&](int arg) { depth_[i] = std::max(depth_[i], depth_[arg]); });
+      if (values_[i].action == Action::Reduce) ++depth_[i];
+    }
+    choose_tile(widest);
+  }
+
+  Schedule run() && {
+    place_values();
+    assign_memory();
+    return std::move(out_);
+  }
+
+ private:
+  template <typename Visit>
+  void for_each_argument(int value, const Visit& visit) const {
+    for (int arg : values_[value].args) {
+      if (arg >= 0) visit(arg);
+    }
+  }
+
+  void choose_tile(int64_t widest) {
+    int across = 0, down = 0;
+    int64_t column_run = 0;
+    for (const Value& value : values_) {
+      if (value.action != Action::Read && value.action != Action::Store) continue;
+      if (value.extent != Extent::Full) continue;
+      ++(runs_down_columns(value) ? down : across);
+      if (runs_down_columns(value)) column_run = value.grid.rows.run_length();
+    }
+    const int reducing_passes = depth_.empty() ? 0 : std::ranges::max(depth_);
+    out_.column_major = reducing_passes > 0 && down > across;
+    if (out_.column_major) {
+      out_.tile_rows = std::min({out_.rows, column_run < 16 ? 64 : column_run, kTileElements});
+      out_.tile_columns = std::min(widest, kTileElements / out_.tile_rows);
+    } else {
+      const int64_t longest = down > 0 && widest > 2 * kTransposeTile            ? kTransposeTile
+                              : reducing_passes > 0 && widest <= kLongestHeldRow ? widest
+                                                                                 : kTileElements;
+      out_.tile_columns = std::min(widest, longest);
+      out_.tile_rows = std::clamp<int64_t>(kTileElements / out_.tile_columns, 1, out_.rows);
+    }
+    one_tile_wide_ = widest <= out_.tile_columns;
+  }
+
+  /// The axes along which a value must be computed anew.
+  Extent changes_along(int index) const {
+    const Value& value = values_[index];
+    if (value.action != Action::Spread) return value.extent;
+    // A spread lasts as long as its source, if the smaller last tile can use the start of it.
+    const Extent source = values_[value.args[0]].extent;
+    const bool reshaped =
+        out_.column_major ? source == Extent::PerColumn : !one_tile_wide_ && out_.tile_rows > 1;
+    return reshaped && source != Extent::Single ? value.extent : source;
+  }
+
+  /// Marks the values that `wanted` ones are computed from, short of those that are held.
+  void close(std::vector<bool>& wanted) const {
+    for (int i = static_cast<int>(values_.size()) - 1; i >= 0; --i) {
+      if (wanted[i])
+        for_each_argument(i, [&](int arg) { wanted[arg] = wanted[arg] || !held_[arg]; });
+    }
+  }
+
+  void place_values() {
+    // Every full store comes in the last sweep, since a sweep may read again what it writes over.
+    int last_sweep = 0;
+    std::vector<bool> used(values_.size());
+    for (int i = 0; i < values_.size(); ++i) used[i] = values_[i].action == Action::Store;
+    close(used);
+    for (int i = 0; i < values_.size(); ++i) {
+      if (!used[i]) continue;
+      if (values_[i].action == Action::Reduce) last_sweep = std::max(last_sweep, depth_[i] - 1);
+      if (is_full_store(i)) last_sweep = std::max(last_sweep, depth_[i]);
+    }
+    out_.passes.resize(last_sweep + 2);
+
+    for (int i = 0; i < values_.size(); ++i) {
+      if (!used[i] || is_full_store(i) || values_[i].action == Action::Reduce) continue;
+      const Extent axes = changes_along(i);
+      if (axes == Extent::Single || (axes == Extent::PerColumn && one_tile_wide_)) {
+        hold(i, out_.setup);
+      } else if (axes == Extent::PerRow) {
+        hold(i,
+             out_.passes[values_[i].action == Action::Store ? last_sweep + 1 : depth_[i]].prologue);
+      }
+    }
+
+    std::vector<bool> computed(values_.size());
+    for (int sweep = 0; sweep <= last_sweep; ++sweep) {
+      std::vector<bool> wanted(values_.size());
+      for (int i = 0; i < values_.size(); ++i) {
+        const bool reduces = used[i] && values_[i].action == Action::Reduce;
+        wanted[i] = reduces ? depth_[i] == sweep + 1 : is_full_store(i) && sweep == last_sweep;
+      }
+      close(wanted);
+      for (int i = 0; i < values_.size(); ++i) {
+        if (!wanted[i] || computed[i]) continue;
+        computed[i] = one_tile_wide_;  // then it lasts into the later sweeps
+        add_to_body(i, out_.passes[sweep]);
+      }
+    }
+  }
+
+  bool is_full_store(int index) const {
+    return values_[index].action == Action::Store && values_[index].extent == Extent::Full;
+  }
+
+  /// Gives a value memory that nothing else uses.
+  void hold(int index, std::vector<Instruction>& list) {
+    const Value& value = values_[index];
+    const int64_t entries = (spans(value.extent, Extent::PerRow) ? out_.tile_rows : 1) *
+                            (spans(value.extent, Extent::PerColumn) ? out_.tile_columns : 1);
+    list.push_back({index, reserve(entries * value.bytes)});
+    held_[index] = true;
+  }
+
+  void add_to_body(int index, Pass& pass) {
+    const Value& value = values_[index];
+    if (value.action != Action::Reduce) return pass.body.push_back({index});
+    hold(index, pass.reductions);
+    pass.body.push_back(pass.reductions.back());
+    pass.body.back().reduce = simd::reduce_kernel(value.reduce, value.type, out_.column_major);
+  }
+
+  int64_t reserve(int64_t bytes) {
+    const int64_t start = out_.memory_bytes;
+    out_.memory_bytes += round_up(bytes, simd::kWidestVectorBytes);
+    return start;
+  }
+
+  /// The values of the bodies take turns in a few tiles of memory.
+  void assign_memory() {
+    std::vector<Instruction*> order;
+    for (Pass& pass : out_.passes) {
+      for (Instruction& instruction : pass.body) order.push_back(&instruction);
+    }
+    std::vector<std::vector<int>> last_used_by(order.size());
+    std::vector<bool> live(values_.size());
+    for (size_t i = order.size(); i-- > 0;) {
+      live[order[i]->value] = false;
+      for_each_argument(order[i]->value, [&](int arg) {
+        if (!held_[arg] && !live[arg]) last_used_by[i].push_back(arg);
+        live[arg] = true;
+      });
+    }
+
+    std::array<std::vector<int64_t>, 9> vacant;  // by the size of an entry
+    std::vector<int64_t> memory_of(values_.size());
+    for (size_t i = 0; i < order.size(); ++i) {
+      const Value& value = values_[order[i]->value];
+      const auto release = [&] {
+        for (int arg : last_used_by[i]) vacant[values_[arg].bytes].push_back(memory_of[arg]);
+      };
+      if (value.action == Action::Map) release();  // it can write over its arguments
+      if (value.action != Action::Reduce && value.action != Action::Store) {
+        std::vector<int64_t>& fitting = vacant[value.bytes];
+        if (fitting.empty()) {
+          fitting.push_back(reserve(out_.tile_rows * out_.tile_columns * value.bytes));
+        }
+        order[i]->memory = memory_of[order[i]->value] = fitting.back();
+        fitting.pop_back();
+      }
+      if (value.action != Action::Map) release();
+    }
+  }
+
+  Schedule out_;
+  const std::vector<Value>& values_;
+  std::vector<int> depth_;  // how many sweeps must end before a value is known
+  std::vector<bool> held_;
+  bool one_tile_wide_ = false;
+};
+
+}  // namespace
+
+Schedule schedule(const Program& program, int64_t columns, int64_t widest) {
+  return Scheduler(program, columns, widest).run();
+}
+
+}  // namespace anydnn::cpu

@@ -1,0 +1,66 @@
+// The inner loops, each built for several instruction sets. The processor's best one is called.
+// In them a Bool is an int32 that holds 0 or 1.
+#pragma once
+
+#include <cstdint>
+
+#include "core/primitive.h"
+
+namespace anydnn::cpu::simd {
+
+inline constexpr int kWidestVectorBytes = 64;
+
+/// out[i] = f(a[i], b[i], c[i]). `out` may be an argument whose elements have its size.
+using MapKernel = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
+
+/// Null where only a scalar loop exists: elementwise.h has every function and cast.
+MapKernel map_kernel(MapOp op, DType type);
+MapKernel int32_to_float32_kernel();
+/// From a type as memory holds it to its compute type, and back. Null where the two are the same.
+MapKernel widen_kernel(DType type);
+MapKernel narrow_kernel(DType type);
+
+/// Folds a dense matrix into running totals, which are double or int64.
+using ReduceKernel = void (*)(void* totals, const void* values, int64_t rows, int64_t columns);
+
+/// For Sum, Prod, Min and Max. There is a total for each column, or else for each row.
+ReduceKernel reduce_kernel(ReduceOp op, DType type, bool per_column);
+
+struct Strides {
+  int64_t row, column;
+};
+
+using CopyKernel = void (*)(void* target, Strides to, const void* source, Strides from,
+                            int64_t rows, int64_t columns);
+CopyKernel copy_kernel(int element_bytes);
+
+/// For each channel, the greatest of the pixels of `image` at `positions`, and its position.
+using MaxPoolKernel = void (*)(void* greatest, int32_t* where, const void* image,
+                               const int32_t* positions, int64_t count, int64_t channels);
+MaxPoolKernel max_pool_kernel(DType type);
+
+/// x = (x + shift) * scale.
+void shift_and_scale(float* values, int64_t count, float shift, float scale);
+/// x = exp(x + shift). Returns the sum of the results.
+float shift_and_exp(float* values, int64_t count, float shift);
+
+/// c[c_rows[i] + j] (+)= the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j).
+struct PackedProduct {
+  const void* a;
+  const int64_t* a_rows;
+  const int64_t* a_depth;
+  const void* b;  // aligned panels of [depth, panel_width], one after another
+  void* c;
+  const int64_t* c_rows;
+  int64_t rows, columns, depth;
+  int64_t panel_width;
+  bool accumulate;
+  /// Column j reads `a` j elements further on, and may read a vector past the last column.
+  bool depthwise;
+};
+
+/// These take Float32 or Float64.
+int64_t panel_width(DType type, int64_t columns);
+void multiply(DType type, const PackedProduct& product);
+
+}  // namespace anydnn::cpu::simd

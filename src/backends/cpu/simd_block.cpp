@@ -1,0 +1,292 @@
+// Loops over a block of rows: copies, reductions and pooling.
+#include <limits>
+#include <utility>
+
+#include "backends/cpu/simd.h"
+#include "backends/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_block.cpp"
+#include <hwy/foreach_target.h>
+// This must follow foreach_target.h.
+#include "backends/cpu/simd_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anydnn::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+template <typename T>
+void copy_elements(T* target, Strides to, const T* source, Strides from, int64_t rows,
+                   int64_t columns) {
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) {
+      hwy::CopySameSize(source + i * from.row + j * from.column,
+                        target + i * to.row + j * to.column);
+    }
+  }
+}
+
+/// Writes four rows of the target, a vector wide, from as many columns of the source.
+template <class D>
+HWY_INLINE void transpose_four_rows(D d, uint32_t* target, int64_t pitch, const uint32_t* source,
+                                    int64_t stride) {
+  // Each 128-bit block of the vectors holds a 4 x 4 transpose of its own.
+  const auto gather = [&](auto self, auto tag, const uint32_t* first) HWY_ATTR {
+    constexpr int64_t kLanes = hn::MaxLanes(decltype(tag)());
+    if constexpr (kLanes == 4) {
+      return hn::LoadU(tag, first);
+    } else {
+      const hn::Half<decltype(tag)> half;
+      return hn::Combine(tag, self(self, half, first + kLanes / 2 * stride),
+                         self(self, half, first));
+    }
+  };
+  const hn::Repartition<uint64_t, D> pairs;
+  const auto a = gather(gather, d, source);
+  const auto b = gather(gather, d, source + stride);
+  const auto c = gather(gather, d, source + 2 * stride);
+  const auto e = gather(gather, d, source + 3 * stride);
+  const auto write = [&](auto left, auto right, uint32_t* row) HWY_ATTR {
+    const auto x = hn::BitCast(pairs, left), y = hn::BitCast(pairs, right);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, x, y)), d, row);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, x, y)), d, row + pitch);
+  };
+  write(hn::InterleaveLower(d, a, b), hn::InterleaveLower(d, c, e), target);
+  write(hn::InterleaveUpper(d, a, b), hn::InterleaveUpper(d, c, e), target + 2 * pitch);
+}
+
+template <class D>
+void transpose(D d, uint32_t* target, int64_t pitch, const uint32_t* source, int64_t stride,
+               int64_t rows, int64_t columns) {
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const int64_t height = rows / 4 * 4, width = columns / kLanes * kLanes;
+  for (int64_t j = 0; j < width; j += kLanes) {
+    for (int64_t i = 0; i < height; i += 4) {
+      transpose_four_rows(d, target + i * pitch + j, pitch, source + j * stride + i, stride);
+    }
+  }
+  copy_elements(target + height * pitch, {pitch, 1}, source + height, {1, stride}, rows - height,
+                width);
+  if (width == columns) return;
+  target += width;
+  source += width * stride;
+  if constexpr (kLanes > 4) {
+    transpose(hn::Half<D>(), target, pitch, source, stride, rows, columns - width);
+  } else {
+    copy_elements(target, {1, pitch}, source, {stride, 1}, columns - width, rows);
+  }
+}
+
+template <typename T>
+void copy(void* target_memory, Strides to, const void* source_memory, Strides from, int64_t rows,
+          int64_t columns) {
+  const hn::ScalableTag<T> d;
+  auto* target = static_cast<T*>(target_memory);
+  const auto* source = static_cast<const T*>(source_memory);
+  if (columns == 1 || (rows > 1 && to.row == 1)) {
+    std::swap(rows, columns);
+    std::swap(to.row, to.column);
+    std::swap(from.row, from.column);
+  }
+  if (to.row == columns * to.column && from.row == columns * from.column) {
+    columns *= std::exchange(rows, 1);
+  }
+  if (to.column == 1 && from.column == 1) {
+    for (; rows > 0; --rows, target += to.row, source += from.row) {
+      for_each_vector(d, columns, [=](int64_t j, auto lanes) HWY_ATTR {
+        store(load(d, source + j, lanes), target + j, lanes);
+      });
+    }
+  } else if (to.column == 1 && from.column == 0) {
+    for (; rows > 0; --rows, target += to.row, source += from.row) {
+      T element;
+      hwy::CopySameSize(source, &element);
+      const auto value = hn::Set(d, element);
+      for_each_vector(d, columns,
+                      [=](int64_t j, auto lanes) HWY_ATTR { store(value, target + j, lanes); });
+    }
+  } else if (sizeof(T) == 4 && to.column == 1 && from.row == 1) {
+    transpose(hn::ScalableTag<uint32_t>(), static_cast<uint32_t*>(target_memory), to.row,
+              static_cast<const uint32_t*>(source_memory), from.column, rows, columns);
+  } else {
+    copy_elements(target, to, source, from, rows, columns);
+  }
+}
+
+template <ReduceOp kOp, class V>
+HWY_INLINE V combine(V a, V b) {
+  if constexpr (kOp == ReduceOp::Sum) return hn::Add(a, b);
+  if constexpr (kOp == ReduceOp::Prod) return hn::Mul(a, b);
+  if constexpr (kOp == ReduceOp::Min) return least(a, b);
+  if constexpr (kOp == ReduceOp::Max) return greatest(a, b);
+}
+
+/// Folds `count` vectors, `stride` apart, into `first`. Four chains hide the latency.
+template <ReduceOp kOp, class V, class Lanes>
+HWY_INLINE V fold(V first, const hn::TFromV<V>* values, int64_t stride, int64_t count,
+                  Lanes lanes) {
+  const auto at = [&](int64_t i)
+                      HWY_ATTR { return load(hn::DFromV<V>(), values + i * stride, lanes); };
+  int64_t i = 0;
+  if (count >= 3) {
+    V second = at(0), third = at(1), fourth = at(2);
+    for (i = 3; i + 4 <= count; i += 4) {
+      first = combine<kOp>(first, at(i));
+      second = combine<kOp>(second, at(i + 1));
+      third = combine<kOp>(third, at(i + 2));
+      fourth = combine<kOp>(fourth, at(i + 3));
+    }
+    first = combine<kOp>(combine<kOp>(first, second), combine<kOp>(third, fourth));
+  }
+  for (; i < count; ++i) first = combine<kOp>(first, at(i));
+  return first;
+}
+
+template <ReduceOp kOp, class V>
+HWY_INLINE auto fold_lanes(V value) {
+  if constexpr (hn::MaxLanes(hn::DFromV<V>()) == 1) {
+    return value;
+  } else {
+    const hn::Half<hn::DFromV<V>> half;
+    return fold_lanes<kOp>(combine<kOp>(hn::LowerHalf(half, value), hn::UpperHalf(half, value)));
+  }
+}
+
+template <typename T>
+using Total = hwy::If<hwy::IsFloat<T>(), double, int64_t>;
+
+template <ReduceOp kOp, class V, class Lanes>
+HWY_INLINE void add_to_totals(Total<hn::TFromV<V>>* totals, V value, Lanes lanes) {
+  const auto wide = resize<Total<hn::TFromV<V>>>(value);
+  store(combine<kOp>(load(hn::DFromV<decltype(wide)>(), totals, lanes), wide), totals, lanes);
+}
+
+template <ReduceOp kOp, typename T>
+void reduce_rows(void* totals, const void* values, int64_t rows, int64_t columns) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const int64_t whole = columns / kLanes;
+  for (int64_t i = 0; i < rows; ++i) {
+    const T* row = static_cast<const T*>(values) + i * columns;
+    auto total = hn::Set(d, kOp == ReduceOp::Sum ? T{0} : kOp == ReduceOp::Prod ? T{1} : row[0]);
+    if (columns % kLanes != 0)
+      total = hn::LoadNOr(total, d, row + whole * kLanes, columns % kLanes);
+    total = fold<kOp>(total, row, kLanes, whole, Whole{});
+    add_to_totals<kOp>(static_cast<Total<T>*>(totals) + i, fold_lanes<kOp>(total), Whole{});
+  }
+}
+
+template <ReduceOp kOp, typename T>
+void reduce_columns(void* totals, const void* values, int64_t rows, int64_t columns) {
+  const hn::Rebind<T, hn::ScalableTag<Total<T>>> d;
+  for_each_vector(d, columns, [=](int64_t j, auto lanes) HWY_ATTR {
+    const T* column = static_cast<const T*>(values) + j;
+    const auto total =
+        fold<kOp>(load(d, column, lanes), column + columns, columns, rows - 1, lanes);
+    add_to_totals<kOp>(static_cast<Total<T>*>(totals) + j, total, lanes);
+  });
+}
+
+template <ReduceOp kOp>
+ReduceKernel reduction(DType type, bool per_column) {
+  switch (type) {
+    case DType::Float32: return per_column ? reduce_columns<kOp, float> : reduce_rows<kOp, float>;
+    case DType::Float64: return per_column ? reduce_columns<kOp, double> : reduce_rows<kOp, double>;
+    case DType::Int64: return per_column ? reduce_columns<kOp, int64_t> : reduce_rows<kOp, int64_t>;
+    default: return per_column ? reduce_columns<kOp, int32_t> : reduce_rows<kOp, int32_t>;
+  }
+}
+
+template <typename T>
+void max_pool(void* greatest, int32_t* where, const void* image, const int32_t* positions,
+              int64_t count, int64_t channels) {
+  const hn::ScalableTag<T> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  for_each_vector(d, channels, [=](int64_t channel, auto lanes) HWY_ATTR {
+    auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
+    auto best_position = hn::Set(di, count > 0 ? positions[0] : -1);
+    for (int64_t i = 0; i < count; ++i) {
+      const T* pixel = static_cast<const T*>(image) + positions[i] * channels;
+      const auto value = load(d, pixel + channel, lanes);
+      const auto stays = hn::Or(hn::Le(value, best), hn::IsNaN(best));
+      best = hn::IfThenElse(stays, best, value);
+      best_position =
+          hn::IfThenElse(hn::RebindMask(di, stays), best_position, hn::Set(di, positions[i]));
+    }
+    store(best, static_cast<T*>(greatest) + channel, lanes);
+    store(resize<int32_t>(best_position), where + channel, lanes);
+  });
+}
+
+}  // namespace
+
+CopyKernel find_copy(int element_bytes) {
+  switch (element_bytes) {
+    case 1: return copy<uint8_t>;
+    case 2: return copy<uint16_t>;
+    case 4: return copy<uint32_t>;
+    default: return copy<uint64_t>;
+  }
+}
+
+ReduceKernel find_reduce(ReduceOp op, DType type, bool per_column) {
+  switch (op) {
+    case ReduceOp::Sum: return reduction<ReduceOp::Sum>(type, per_column);
+    case ReduceOp::Prod: return reduction<ReduceOp::Prod>(type, per_column);
+    case ReduceOp::Min: return reduction<ReduceOp::Min>(type, per_column);
+    default: return reduction<ReduceOp::Max>(type, per_column);
+  }
+}
+
+MaxPoolKernel find_max_pool(DType type) {
+  return type == DType::Float64 ? max_pool<double> : max_pool<float>;
+}
+
+void run_shift_and_scale(float* values, int64_t count, float shift, float scale) {
+  const hn::ScalableTag<float> d;
+  for_each_vector(d, count, [=](int64_t i, auto lanes) HWY_ATTR {
+    const auto shifted = hn::Add(load(d, values + i, lanes), hn::Set(d, shift));
+    store(hn::Mul(shifted, hn::Set(d, scale)), values + i, lanes);
+  });
+}
+
+HWY_FLATTEN float run_shift_and_exp(float* values, int64_t count, float shift) {
+  const hn::ScalableTag<float> d;
+  auto sum = hn::Zero(d);
+  for_each_vector(d, count, [&](int64_t i, auto lanes) HWY_ATTR {
+    store(exp(hn::Add(load(d, values + i, lanes), hn::Set(d, shift))), values + i, lanes);
+    sum = hn::Add(sum, load(d, values + i, lanes));  // the lanes past the end load as 0
+  });
+  return hn::ReduceSum(d, sum);
+}
+
+}  // namespace anydnn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anydnn::cpu::simd {
+
+HWY_EXPORT(find_copy);
+HWY_EXPORT(find_reduce);
+HWY_EXPORT(find_max_pool);
+HWY_EXPORT(run_shift_and_scale);
+HWY_EXPORT(run_shift_and_exp);
+
+CopyKernel copy_kernel(int element_bytes) { return HWY_DYNAMIC_DISPATCH(find_copy)(element_bytes); }
+
+ReduceKernel reduce_kernel(ReduceOp op, DType type, bool per_column) {
+  return HWY_DYNAMIC_DISPATCH(find_reduce)(op, type, per_column);
+}
+
+MaxPoolKernel max_pool_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_max_pool)(type); }
+
+void shift_and_scale(float* values, int64_t count, float shift, float scale) {
+  HWY_DYNAMIC_DISPATCH(run_shift_and_scale)(values, count, shift, scale);
+}
+
+float shift_and_exp(float* values, int64_t count, float shift) {
+  return HWY_DYNAMIC_DISPATCH(run_shift_and_exp)(values, count, shift);
+}
+
+}  // namespace anydnn::cpu::simd
+#endif

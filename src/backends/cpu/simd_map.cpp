@@ -1,0 +1,325 @@
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/simd.h"
+#include "backends/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_map.cpp"
+#include <hwy/foreach_target.h>
+// These must follow foreach_target.h.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "backends/cpu/simd_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anydnn::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using Floats = std::numeric_limits<float>;
+
+template <class Function, typename Out, typename... In>
+HWY_INLINE void apply(Out* out, int64_t count, const In*... in) {
+  constexpr size_t kWidest = std::max({sizeof(Out), sizeof(In)...});
+  using D = hn::ScalableTag<hwy::UnsignedFromSize<kWidest>>;
+  for_each_vector(D(), count, [=](int64_t i, auto lanes) HWY_ATTR {
+    store(Function()(load(hn::Rebind<In, D>(), in + i, lanes)...), out + i, lanes);
+  });
+}
+
+template <class Function, typename Out, typename A>
+HWY_FLATTEN void unary_loop(void* out, const void* a, const void*, const void*, int64_t count) {
+  apply<Function>(static_cast<Out*>(out), count, static_cast<const A*>(a));
+}
+
+template <class Function, typename Out, typename A>
+HWY_FLATTEN void binary_loop(void* out, const void* a, const void* b, const void*, int64_t count) {
+  apply<Function>(static_cast<Out*>(out), count, static_cast<const A*>(a),
+                  static_cast<const A*>(b));
+}
+
+template <typename A, typename Out = A, class Function>
+MapKernel unary(Function) {
+  return unary_loop<Function, Out, A>;
+}
+
+template <typename A, typename Out = A, class Function>
+MapKernel binary(Function) {
+  return binary_loop<Function, Out, A>;
+}
+
+struct Select {
+  template <class Bools, class V>
+  V operator()(Bools condition, V a, V b) const {
+    const hn::DFromV<V> d;
+    return hn::IfThenElse(hn::Eq(resize<hn::TFromV<V>>(condition), hn::Zero(d)), b, a);
+  }
+};
+
+template <typename T>
+HWY_FLATTEN void where_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  using Bits = hwy::MakeSigned<T>;
+  apply<Select>(static_cast<Bits*>(out), count, static_cast<const int32_t*>(a),
+                static_cast<const Bits*>(b), static_cast<const Bits*>(c));
+}
+
+template <class V, class Mask>
+auto to_bools(V, Mask mask) {
+  const hn::RebindToSigned<hn::DFromV<V>> di;
+  return resize<int32_t>(hn::IfThenElseZero(hn::RebindMask(di, mask), hn::Set(di, 1)));
+}
+
+/// Gives `result` the special values of a logarithm of `x`.
+template <class V>
+V finish_log(V x, V result) {
+  result = hn::IfThenElse(hn::IsFinite(x), result, x);
+  result = hn::IfThenElse(hn::Eq(x, splat(x, 0)), splat(x, -Floats::infinity()), result);
+  return hn::IfThenElse(hn::Lt(x, splat(x, 0)), splat(x, Floats::quiet_NaN()), result);
+}
+
+template <class V>
+V log(V x) {
+  return finish_log(x, hn::Log(hn::DFromV<V>(), x));
+}
+
+template <class V>
+V log1p(V x) {
+  // The quotient undoes the rounding of 1 + x.
+  const V one = splat(x, 1);
+  const V sum = hn::Add(x, one);
+  const V corrected = hn::Mul(hn::Log(hn::DFromV<V>(), sum), hn::Div(x, hn::Sub(sum, one)));
+  return hn::IfThenElse(hn::Eq(sum, one), x, finish_log(sum, corrected));
+}
+
+template <class V>
+V expm1(V x) {
+  const V series = polynomial(x, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720,
+                              1.0f / 5040, 1.0f / 40320, 1.0f / 362880);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(x, 0.7f)), hn::Mul(x, series),
+                        hn::Sub(exp(x), splat(x, 1)));
+}
+
+template <class V>
+V tanh(V x) {
+  const V size = least(hn::Abs(x), splat(x, 10));
+  const V grown = expm1(hn::Add(size, size));
+  return hn::CopySign(hn::Div(grown, hn::Add(grown, splat(x, 2))), x);
+}
+
+template <class V>
+V sigmoid(V x) {
+  const V small = exp(hn::Neg(hn::Abs(x)));
+  const V one = splat(x, 1);
+  return hn::Div(hn::IfThenElse(hn::IsNegative(x), small, one), hn::Add(one, small));
+}
+
+template <class V>
+V erf(V x) {
+  // Least-squares fits of erf(x) / x on [0, 1], and of log(1 - erf(x)) on [1, 4].
+  const V one = splat(x, 1);
+  const V size = least(hn::Abs(x), splat(x, 4));
+  const V near =
+      hn::Mul(size, polynomial(hn::Mul(size, size), 1.12837917f, -0.376126288f, 0.112836124f,
+                               -0.0268548078f, 0.00519005177f, -0.000802433534f, 7.89813921e-05f));
+  const V far = hn::Sub(
+      one, exp(polynomial(hn::Sub(size, one), -1.84960552f, -2.63896621f, -0.843126752f,
+                          -0.0414619534f, 0.00981661022f, -0.00176506399f, 0.000167901904f)));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
+}
+
+template <int... kRotations, class V>
+void threefry_rounds(V& low, V& high) {
+  ((low = hn::Add(low, high), high = hn::Xor(hn::RotateLeft<kRotations>(high), low)), ...);
+}
+
+/// Threefry-2x32-20 of 64-bit lanes, as its two 32-bit words.
+template <class V, class Words>
+void threefry(V counter, V key, Words& low, Words& high) {
+  const hn::DFromV<Words> d;
+  Words keys[3] = {hn::TruncateTo(d, key), hn::TruncateTo(d, hn::ShiftRight<32>(key))};
+  keys[2] = hn::Xor3(keys[0], keys[1], hn::Set(d, 0x1BD11BDA));
+  low = hn::Add(hn::TruncateTo(d, counter), keys[0]);
+  high = hn::Add(hn::TruncateTo(d, hn::ShiftRight<32>(counter)), keys[1]);
+  HWY_UNROLL(5)
+  for (uint32_t group = 1; group <= 5; ++group) {
+    if (group % 2 == 1) {
+      threefry_rounds<13, 15, 26, 6>(low, high);
+    } else {
+      threefry_rounds<17, 29, 16, 24>(low, high);
+    }
+    low = hn::Add(low, keys[group % 3]);
+    high = hn::Add(high, hn::Add(keys[(group + 1) % 3], hn::Set(d, group)));
+  }
+}
+
+template <class V>
+V random_bits(V counter, V key) {
+  hn::Vec<hn::Rebind<uint32_t, hn::DFromV<V>>> low, high;
+  threefry(counter, key, low, high);
+  return hn::Or(resize<uint64_t>(low), hn::ShiftLeft<32>(resize<uint64_t>(high)));
+}
+
+template <class V>
+auto random_uniform(V counter, V key) {
+  const hn::Rebind<float, hn::DFromV<V>> d;
+  hn::Vec<hn::RebindToUnsigned<decltype(d)>> low, high;
+  threefry(counter, key, low, high);
+  const auto top = hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::ShiftRight<8>(low));
+  return hn::Mul(hn::ConvertTo(d, top), hn::Set(d, 0x1p-24f));
+}
+
+#define OF_A(expression) [](auto a) HWY_ATTR { return expression; }
+#define OF_A_B(expression) [](auto a, auto b) HWY_ATTR { return expression; }
+
+template <typename T>
+MapKernel number_kernel(MapOp op) {
+  switch (op) {
+    case MapOp::Neg: return unary<T>(OF_A(hn::Neg(a)));
+    case MapOp::Abs: return unary<T>(OF_A(hn::Abs(a)));
+    case MapOp::Add: return binary<T>(OF_A_B(hn::Add(a, b)));
+    case MapOp::Sub: return binary<T>(OF_A_B(hn::Sub(a, b)));
+    case MapOp::Mul: return binary<T>(OF_A_B(hn::Mul(a, b)));
+    case MapOp::Min: return binary<T>(OF_A_B(least(a, b)));
+    case MapOp::Max: return binary<T>(OF_A_B(greatest(a, b)));
+    case MapOp::Equal: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Eq(a, b))));
+    case MapOp::NotEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Not(hn::Eq(a, b)))));
+    case MapOp::Less: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Lt(a, b))));
+    case MapOp::LessEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Le(a, b))));
+    case MapOp::Where: return where_loop<hwy::MakeSigned<T>>;
+    default: return nullptr;
+  }
+}
+
+template <typename T>
+MapKernel integer_kernel(MapOp op) {
+  switch (op) {
+    case MapOp::Not: return unary<T>(OF_A(hn::Not(a)));
+    case MapOp::And: return binary<T>(OF_A_B(hn::And(a, b)));
+    case MapOp::Or: return binary<T>(OF_A_B(hn::Or(a, b)));
+    case MapOp::Xor: return binary<T>(OF_A_B(hn::Xor(a, b)));
+    case MapOp::RandomBits: return binary<uint64_t>(OF_A_B(random_bits(a, b)));
+    case MapOp::RandomUniform: return binary<uint64_t, float>(OF_A_B(random_uniform(a, b)));
+    default: return number_kernel<T>(op);
+  }
+}
+
+template <typename T>
+MapKernel real_kernel(MapOp op) {
+  switch (op) {
+    case MapOp::Floor: return unary<T>(OF_A(hn::CopySign(hn::Floor(a), a)));
+    case MapOp::Ceil: return unary<T>(OF_A(hn::CopySign(hn::Ceil(a), a)));
+    case MapOp::Round: return unary<T>(OF_A(hn::CopySign(hn::Round(a), a)));
+    case MapOp::Trunc: return unary<T>(OF_A(hn::CopySign(hn::Trunc(a), a)));
+    case MapOp::Sqrt: return unary<T>(OF_A(hn::Sqrt(a)));
+    case MapOp::Rsqrt: return unary<T>(OF_A(hn::Div(splat(a, 1), hn::Sqrt(a))));
+    case MapOp::Div: return binary<T>(OF_A_B(hn::Div(a, b)));
+    default: return number_kernel<T>(op);
+  }
+}
+
+MapKernel float32_kernel(MapOp op) {
+  switch (op) {
+    case MapOp::Exp: return unary<float>(OF_A(exp(a)));
+    case MapOp::Expm1: return unary<float>(OF_A(expm1(a)));
+    case MapOp::Log: return unary<float>(OF_A(log(a)));
+    case MapOp::Log1p: return unary<float>(OF_A(log1p(a)));
+    case MapOp::Tanh: return unary<float>(OF_A(tanh(a)));
+    case MapOp::Sigmoid: return unary<float>(OF_A(sigmoid(a)));
+    case MapOp::Erf: return unary<float>(OF_A(erf(a)));
+    default: return real_kernel<float>(op);
+  }
+}
+
+/// The tag of a vector of T with as many lanes as `V`.
+template <typename T, class V>
+hn::Rebind<T, hn::DFromV<V>> like(V) {
+  return {};
+}
+
+template <class V>
+auto from_float16(V bits) {
+  // Without F16C, Highway would take the exponent of infinities and NaN for an ordinary one.
+  const auto d = like<float>(bits);
+  const auto du = like<uint32_t>(bits);
+  const auto value = hn::PromoteTo(d, hn::BitCast(like<hwy::float16_t>(bits), bits));
+  const auto exponent = hn::Set(du, 0x7C00);
+  const auto special = hn::Eq(hn::And(hn::PromoteTo(du, bits), exponent), exponent);
+  return hn::Or(value, hn::BitCast(d, hn::IfThenElseZero(special, hn::Set(du, 0x7F800000))));
+}
+
+template <class V>
+auto to_bfloat16(V value) {
+  const auto du = like<uint32_t>(value);
+  const auto bits = hn::BitCast(du, value);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7FFF))));
+  const auto is_nan = hn::RebindMask(du, hn::IsNaN(value));
+  return hn::TruncateTo(like<uint16_t>(value),
+                        hn::IfThenElse(is_nan, hn::Set(du, 0x7FC0), rounded));
+}
+
+}  // namespace
+
+MapKernel find_map(MapOp op, DType type) {
+  if (type == DType::Bool && op == MapOp::Not) {
+    return unary<int32_t>(OF_A(hn::Xor(a, hn::Set(like<int32_t>(a), 1))));
+  }
+  switch (type) {
+    case DType::Float32: return float32_kernel(op);
+    case DType::Float64: return real_kernel<double>(op);
+    case DType::Int64: return integer_kernel<int64_t>(op);
+    default: return integer_kernel<int32_t>(op);
+  }
+}
+
+MapKernel find_int32_to_float32() {
+  return unary<int32_t, float>(OF_A(hn::ConvertTo(like<float>(a), a)));
+}
+
+MapKernel find_widen(DType type) {
+  switch (type) {
+    case DType::Bool:
+      return unary<uint8_t, int32_t>(
+          OF_A(resize<int32_t>(hn::Min(a, hn::Set(like<uint8_t>(a), 1)))));
+    case DType::UInt8: return unary<uint8_t, int32_t>(OF_A(resize<int32_t>(a)));
+    case DType::Int8: return unary<int8_t, int32_t>(OF_A(resize<int32_t>(a)));
+    case DType::Int16: return unary<int16_t, int32_t>(OF_A(resize<int32_t>(a)));
+    case DType::Float16: return unary<uint16_t, float>(OF_A(from_float16(a)));
+    case DType::BFloat16:
+      return unary<uint16_t, uint32_t>(OF_A(hn::ShiftLeft<16>(resize<uint32_t>(a))));
+    default: return nullptr;
+  }
+}
+
+MapKernel find_narrow(DType type) {
+  switch (type) {
+    case DType::Bool:
+    case DType::UInt8:
+    case DType::Int8: return unary<uint32_t, uint8_t>(OF_A(hn::TruncateTo(like<uint8_t>(a), a)));
+    case DType::Int16: return unary<uint32_t, uint16_t>(OF_A(hn::TruncateTo(like<uint16_t>(a), a)));
+    case DType::Float16:
+      return unary<float, uint16_t>(
+          OF_A(hn::BitCast(like<uint16_t>(a), hn::DemoteTo(like<hwy::float16_t>(a), a))));
+    case DType::BFloat16: return unary<float, uint16_t>(OF_A(to_bfloat16(a)));
+    default: return nullptr;
+  }
+}
+
+}  // namespace anydnn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anydnn::cpu::simd {
+
+HWY_EXPORT(find_map);
+HWY_EXPORT(find_int32_to_float32);
+HWY_EXPORT(find_widen);
+HWY_EXPORT(find_narrow);
+
+MapKernel map_kernel(MapOp op, DType type) { return HWY_DYNAMIC_DISPATCH(find_map)(op, type); }
+MapKernel int32_to_float32_kernel() { return HWY_DYNAMIC_DISPATCH(find_int32_to_float32)(); }
+MapKernel widen_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_widen)(type); }
+MapKernel narrow_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_narrow)(type); }
+
+}  // namespace anydnn::cpu::simd
+#endif

@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "backends/cpu/simd.h"
+#include "backends/cpu/simd_targets.h"
+#include "core/integers.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_product.cpp"
+#include <hwy/foreach_target.h>
+// This must follow foreach_target.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace anydnn::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A tile of sums takes three quarters of the vector registers.
+constexpr int kTileRows = HWY_REGISTERS >= 32 ? 8 : 6;
+constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 3 : 2;
+constexpr int kDepthwiseTileRows = 3;
+
+template <typename T, int kRows, int kVectors, bool kDepthwise>
+HWY_NOINLINE void multiply_tile(const PackedProduct& product, int64_t row, int64_t column) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const int64_t rows = std::min<int64_t>(kRows, product.rows - row);
+  const T* a[kRows];
+  hn::Vec<decltype(d)> sums[kRows][kVectors];
+  HWY_UNROLL(8)
+  for (int i = 0; i < kRows; ++i) {
+    // Rows past the end repeat the last one.
+    a[i] = static_cast<const T*>(product.a) + product.a_rows[row + std::min<int64_t>(i, rows - 1)] +
+           (kDepthwise ? column : 0);
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(d);
+  }
+
+  const T* b = static_cast<const T*>(product.b) + column * product.depth;
+  const int64_t* const end = product.a_depth + product.depth;
+  for (const int64_t* k = product.a_depth; k != end; ++k, b += product.panel_width) {
+    hn::Vec<decltype(d)> right[kVectors];
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j) right[j] = hn::Load(d, b + j * kLanes);
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) {
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors; ++j) {
+        const auto left = kDepthwise ? hn::LoadU(d, a[i] + *k + j * kLanes) : hn::Set(d, a[i][*k]);
+        sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      }
+    }
+  }
+
+  T* const c = static_cast<T*>(product.c) + column;
+  const int64_t* const c_rows = product.c_rows + row;
+  const int64_t last_lanes = product.columns - column - (kVectors - 1) * kLanes;
+  const bool accumulate = product.accumulate;
+  HWY_UNROLL(8)
+  for (int i = 0; i < kRows; ++i) {
+    if (i >= rows) break;
+    T* target = c + c_rows[i];
+    HWY_UNROLL(4)
+    for (int j = 0; j < kVectors; ++j, target += kLanes) {
+      const auto sum = sums[i][j];
+      if (j < kVectors - 1 || last_lanes >= kLanes) {
+        hn::StoreU(accumulate ? hn::Add(sum, hn::LoadU(d, target)) : sum, d, target);
+      } else {
+        hn::StoreN(accumulate ? hn::Add(sum, hn::LoadN(d, target, last_lanes)) : sum, d, target,
+                   last_lanes);
+      }
+    }
+  }
+}
+
+/// A few rows of `a` stay in the first cache while the panels stream past from the second.
+template <typename T, int kRows, bool kDepthwise>
+void multiply_tiles(const PackedProduct& product) {
+  constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+  for (int64_t row = 0; row < product.rows; row += kRows) {
+    for (int64_t column = 0; column < product.columns; column += product.panel_width) {
+      const int64_t width = std::min(product.panel_width, product.columns - column);
+      if (width <= kLanes) {
+        multiply_tile<T, kRows, 1, kDepthwise>(product, row, column);
+      } else if (width <= 2 * kLanes) {
+        multiply_tile<T, kRows, 2, kDepthwise>(product, row, column);
+      } else {
+        multiply_tile<T, kRows, kTileVectors, kDepthwise>(product, row, column);
+      }
+    }
+  }
+}
+
+template <typename T>
+void multiply_as(const PackedProduct& product) {
+  if (product.depthwise) return multiply_tiles<T, kDepthwiseTileRows, true>(product);
+  multiply_tiles<T, kTileRows, false>(product);
+}
+
+}  // namespace
+
+int64_t choose_panel_width(DType type, int64_t columns) {
+  const int64_t lanes = hn::MaxLanes(hn::ScalableTag<uint8_t>()) / size_of(type);
+  const int64_t vectors = ceil_div(columns, lanes);
+  return ceil_div(vectors, ceil_div(vectors, kTileVectors)) * lanes;
+}
+
+void run_multiply(DType type, const PackedProduct& product) {
+  if (type == DType::Float64) return multiply_as<double>(product);
+  multiply_as<float>(product);
+}
+
+}  // namespace anydnn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anydnn::cpu::simd {
+
+HWY_EXPORT(choose_panel_width);
+HWY_EXPORT(run_multiply);
+
+int64_t panel_width(DType type, int64_t columns) {
+  return HWY_DYNAMIC_DISPATCH(choose_panel_width)(type, columns);
+}
+
+void multiply(DType type, const PackedProduct& product) {
+  HWY_DYNAMIC_DISPATCH(run_multiply)(type, product);
+}
+
+}  // namespace anydnn::cpu::simd
+#endif
