@@ -1,0 +1,234 @@
+#include "conformance/harness.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+namespace anydnn {
+void PrintTo(DType type, std::ostream* out) { *out << name_of(type); }
+void PrintTo(const Dims& dims, std::ostream* out) { *out << to_string(dims); }
+}  // namespace anydnn
+
+namespace conformance {
+namespace {
+
+/// One check in this many runs. Float16 is what matrix units take.
+int sampling_period(DType type) {
+  if (coverage() == Coverage::Full || type == DType::Float32) return 1;
+  if (coverage() == Coverage::Gpu) return type == DType::Float16 ? 1 : 3;
+  return type == DType::Float16 ? 3 : 10;
+}
+
+Expression suffixed(Expression expression, const std::string& suffix) {
+  expression.name += suffix;
+  return expression;
+}
+
+}  // namespace
+
+Coverage coverage() {
+  if (Device().id() == "cpu" || std::getenv("CONFORMANCE_FULL") != nullptr) return Coverage::Full;
+  return Device().info().is_gpu ? Coverage::Gpu : Coverage::SoftwareDriver;
+}
+
+double Generator::real(double low, double high) {
+  uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return low + (high - low) * 0x1p-53 * static_cast<double>((bits ^ bits >> 31) >> 11);
+}
+
+int64_t Generator::integer(int64_t low, int64_t high) {
+  return low + static_cast<int64_t>(real(0, static_cast<double>(high - low + 1)));
+}
+
+Values Generator::permutation(int64_t count) {
+  Values order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t i = 1; i < count; ++i) std::swap(order[i], order[integer(0, i)]);
+  return order;
+}
+
+Operand Operand::placed(Placement placement) const {
+  Operand moved = *this;
+  moved.tensor = upload(values, placement);
+  return moved;
+}
+
+Operand Operand::constant() const {
+  Operand fixed = *this;
+  fixed.differentiable = false;
+  return fixed;
+}
+
+void Conformance::SetUp() {
+  graph::testing::set_guarded(true);
+  manual_seed(1);
+}
+
+void Conformance::TearDown() {
+  EXPECT_NO_THROW(verify());
+  graph::testing::set_guarded(false);
+  graph::testing::set_unfused(false);
+  graph::testing::force_candidate(-1);
+}
+
+Operand Conformance::uniform(const Dims& shape) {
+  if (is_floating(type())) return uniform(shape, -1, 1);
+  return whole(shape, type() <= DType::UInt8 ? 0 : -5, type() == DType::Bool ? 1 : 5, type());
+}
+
+Operand Conformance::uniform(const Dims& shape, double low, double high,
+                             std::optional<DType> type) {
+  DType chosen = type.value_or(this->type());
+  return generate(shape, chosen,
+                  [&](Dims) { return round_to(chosen, generator_.real(low, high)); });
+}
+
+Operand Conformance::whole(const Dims& shape, int64_t low, int64_t high, DType type) {
+  return generate(shape, type, [&](Dims) { return round_to(type, generator_.integer(low, high)); });
+}
+
+Operand Conformance::exactly(const Values& values, const Dims& shape) {
+  return array_of(values, shape, type());
+}
+
+void Conformance::expect(const Expression& expression, const Tensor& got, const Array& expected,
+                         Tolerance tolerance) {
+  pending_.push_back({expression, got.detach(), expected, tolerance});
+}
+
+void Conformance::verify() {
+  std::vector<Expectation> expectations = std::exchange(pending_, {});
+  Device().synchronize();
+  for (const Expectation& each : expectations) {
+    std::string problem = mismatch(each.got, each.expected, each.tolerance);
+    if (!problem.empty()) report(each.expression, problem);
+  }
+  Device().synchronize();
+}
+
+void Conformance::for_each_candidate(const std::function<void()>& checks) {
+  take_every_check();
+  int candidate = 0;
+  do {
+    SCOPED_TRACE(text("candidate {}", candidate));
+    graph::testing::force_candidate(candidate);
+    checks();
+    verify();
+  } while (++candidate < graph::testing::most_candidates());
+  graph::testing::force_candidate(-1);
+}
+
+bool Conformance::takes_next_check() {
+  int number = checks_++;
+  if (!samples_ || number == 0) return true;
+  // Drawn, not counted, so that the sample does not fall in step with a test's loops.
+  Generator draw(number * 16 + static_cast<int>(type()));
+  return draw.integer(1, sampling_period(type())) == 1;
+}
+
+Tensors Conformance::leaves(const Operands& operands) {
+  Tensors tensors;
+  for (const Operand& operand : operands) {
+    tensors.push_back(operand.differentiable ? operand.tensor.detach().set_requires_grad()
+                                             : operand.tensor);
+  }
+  return tensors;
+}
+
+Arrays Conformance::variables(const Operands& operands) {
+  Arrays arrays;
+  for (const Operand& operand : operands) {
+    arrays.push_back(operand.differentiable ? map(operand.values, variable) : operand.values);
+  }
+  return arrays;
+}
+
+Expression Conformance::with_operands(Expression expression, const Operands& operands) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Tensor& x = operands[i].tensor;
+    if (!x.defined()) continue;
+    expression.name += text("\n  x[{}]: {} {}", i, x.dtype(), x.shape());
+    if (!x.is_contiguous()) expression.name += text(", strides {}", x.strides());
+    if (x.offset() != 0) expression.name += text(", offset {}", x.offset());
+  }
+  return expression;
+}
+
+void Conformance::report(const Expression& expression, const std::string& problem) {
+  ADD_FAILURE_AT(expression.file, expression.line) << expression.name << ": " << problem;
+}
+
+void Conformance::expect_with_gradients(const Expression& expression, const Tensors& tensors,
+                                        const Tensors& got, const Arrays& arrays,
+                                        const Arrays& expected, bool composite) {
+  if (got.size() != expected.size()) {
+    return report(expression, text("{} results, expected {}", got.size(), expected.size()));
+  }
+  Tolerance stepwise;
+  for (const Array& result : expected) {
+    stepwise.intermediate_roundoff =
+        std::max(stepwise.intermediate_roundoff, unit_roundoff(result.dtype()));
+  }
+
+  Tensors outputs, output_gradients;
+  Numbers output_numbers, weights;
+  for (size_t i = 0; i < got.size(); ++i) {
+    Tolerance own = {.intermediate_roundoff = composite ? unit_roundoff(got[i].dtype()) : 0};
+    expect(suffixed(expression, text("\n  result {}", i)), got[i], expected[i], own);
+    if (!is_floating(expected[i].dtype()) || got[i].shape() != expected[i].shape()) continue;
+    Operand gradient = uniform(expected[i].shape(), -1, 1, expected[i].dtype());
+    std::ranges::copy(expected[i].values(), std::back_inserter(output_numbers));
+    std::ranges::copy(gradient.values.values(), std::back_inserter(weights));
+    if (!got[i].requires_grad()) continue;
+    outputs.push_back(got[i]);
+    output_gradients.push_back(gradient.tensor);
+  }
+  Numbers by_node = differentiate(output_numbers, weights);
+
+  Tensors inputs;
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
+    inputs.push_back(tensors[i]);
+    positions.push_back(i);
+  }
+  Tensors found =
+      outputs.empty() ? Tensors(inputs.size()) : gradients(outputs, inputs, output_gradients);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Array wanted = map(arrays[positions[i]], [&](Number x) { return by_node[x.node]; });
+    // An undefined gradient stands for zeros.
+    Tensor gradient = found[i].defined() ? found[i] : upload(map(wanted, [](Number) { return 0; }));
+    Tolerance tolerance = {.intermediate_roundoff = std::max(stepwise.intermediate_roundoff,
+                                                             unit_roundoff(wanted.dtype()))};
+    expect(suffixed(expression, text("\n  gradient of x[{}]", positions[i])), gradient, wanted,
+           tolerance);
+  }
+}
+
+void Typed::SetUp() {
+  Conformance::SetUp();
+  if (Device().supports(type())) return;
+  ASSERT_EQ(type(), DType::Float64) << "only float64 is optional";
+  expect_error(ErrorKind::Unsupported, {"float64"}, [] { ones({3}, DType::Float64) * 2; });
+  GTEST_SKIP() << Device().id() << " has no float64";
+}
+
+void expect_error(ErrorKind kind, const std::vector<std::string>& words,
+                  const std::function<void()>& action) {
+  try {
+    action();
+    Device().synchronize();
+    ADD_FAILURE() << "no error about " << ::testing::PrintToString(words);
+  } catch (const Error& error) {
+    std::string message = error.what();
+    EXPECT_EQ(static_cast<int>(error.kind()), static_cast<int>(kind)) << message;
+    for (const std::string& word : words) {
+      EXPECT_NE(message.find(word), std::string::npos) << '"' << message << "\" lacks " << word;
+    }
+  }
+}
+
+}  // namespace conformance
