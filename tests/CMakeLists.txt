@@ -7,6 +7,8 @@ function(anydnn_test_program name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(${name} PRIVATE -O0) # tests wait on the library, and builds on the compiler
   target_link_libraries(${name} PRIVATE anydnn fmt::fmt GTest::gtest_main)
+  # GoogleTest needs the newer libstdc++ that lies beside it, which is found only at run time.
+  target_link_options(${name} PRIVATE LINKER:--allow-shlib-undefined)
 endfunction()
 
 # anydnn_test(NAME [VALIDATE] COMMAND program args... [ENV NAME=value...]) adds a run to the `core`
