@@ -10,6 +10,7 @@
 #include "backends/vulkan/transfers.h"
 #include "ir/builder.h"
 #include "runtime/gpu.h"
+#include "runtime/matrix_check.h"
 #include "runtime/profiler.h"
 #include "runtime/support.h"
 
@@ -35,6 +36,13 @@ Gpu& shared_gpu(bool staged) {
   if (!opened[staged])
     opened[staged] = &open_gpu(staged ? without(Feature::UnifiedMemory) : Settings());
   return *opened[staged];
+}
+
+vulkan::Chip chip_of(const Gpu& gpu) {
+  const vulkan::Instance& api = vulkan::instance();
+  auto handles = vulkan::enumerate(VkPhysicalDevice{}, api.EnumeratePhysicalDevices, api.handle);
+  const std::string& id = gpu.info().id;
+  return vulkan::inspect(handles.at(std::stoi(id.substr(id.find(':') + 1))), {});
 }
 
 Words counting(size_t count, uint32_t first = 0) {
@@ -319,18 +327,56 @@ TEST(VulkanCapabilities, ObeyTheSettings) {
   }
 }
 
-/// A queue on a device of its own, whose entry points a test may replace.
-struct BareQueue : ::testing::Test {
-  static vulkan::Chip first_usable_chip() {
-    const vulkan::Instance& api = vulkan::instance();
-    for (auto handle :
-         vulkan::enumerate(VkPhysicalDevice{}, api.EnumeratePhysicalDevices, api.handle)) {
-      if (vulkan::Chip chip = vulkan::inspect(handle, {}); chip.info.usable) return chip;
-    }
-    throw std::runtime_error("no Vulkan device");
+/// A real device under a new driver version, which may get one bit of each download wrong.
+class NewDriver : public Gpu {
+ public:
+  NewDriver(Gpu& real, const vulkan::Chip& chip) : real_(real) {
+    capabilities_ = chip.capabilities;
   }
 
-  vulkan::Context context{first_usable_chip()};
+  const std::string& identity() const override { return version_; }
+  std::unique_ptr<Memory> allocate(uint64_t bytes) override { return real_.allocate(bytes); }
+  void upload(Address to, std::span<const std::byte> from) override { real_.upload(to, from); }
+  void download(Address from, std::span<std::byte> to) override {
+    real_.download(from, to);
+    to.back() ^= std::byte{faulty};
+  }
+  void wait() override { real_.wait(); }
+  std::vector<const CompiledKernel*> compile(std::span<const ir::Kernel* const> kernels,
+                                             std::string& error) override {
+    return real_.compile(kernels, error);
+  }
+  std::unique_ptr<Recording> record(std::vector<Dispatch> all) override {
+    return real_.record(all);
+  }
+  void submit(Recording& run, const Bindings& bound) override { real_.submit(run, bound); }
+  double time(Recording& run, const Bindings& bound) override { return real_.time(run, bound); }
+
+  bool faulty = false;
+
+ private:
+  Gpu& real_;
+  const std::string version_ = std::to_string(std::random_device()());
+};
+
+TEST_P(Vulkan, KeepsOnlyMatrixUnitsThatMultiplyCorrectly) {
+  const vulkan::Chip chip = chip_of(gpu);
+  const size_t advertised = chip.capabilities.matrix_units.size();
+  if (advertised == 0) GTEST_SKIP() << "this device has no matrix units";
+  EXPECT_EQ(gpu.capabilities().matrix_units.size(), advertised);
+  NewDriver driver(gpu, chip);
+  driver.faulty = true;
+  EXPECT_TRUE(working_matrix_units(driver).empty());
+  driver.faulty = false;
+  EXPECT_EQ(working_matrix_units(driver).size(), advertised);
+  const uint64_t before = submissions();
+  EXPECT_EQ(working_matrix_units(driver).size(), advertised);
+  EXPECT_EQ(submissions(), before);
+}
+
+/// A queue on a device of its own, whose entry points a test may replace.
+struct BareQueue : ::testing::Test {
+  vulkan::Context context{chip_of(shared_gpu(false))};
   Totals totals;
   vulkan::Queue queue{context, totals};
 };

@@ -188,7 +188,9 @@ std::vector<MatrixUnit> matrix_units(const Chip& chip, const Features& has) {
            instance().GetPhysicalDeviceCooperativeMatrixPropertiesKHR, chip.handle)) {
     bool is_half = shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR;
     bool is_bfloat = bfloat && shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR;
-    if (shape.scope == VK_SCOPE_SUBGROUP_KHR && (is_half || is_bfloat) &&
+    bool whole_words =
+        shape.NSize % 8 == 0 && shape.KSize % 8 == 0;  // rows load 16 bytes at a time
+    if (shape.scope == VK_SCOPE_SUBGROUP_KHR && whole_words && (is_half || is_bfloat) &&
         shape.BType == shape.AType && shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
         shape.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && !shape.saturatingAccumulation) {
       units.push_back({is_half ? DType::Float16 : DType::BFloat16, static_cast<int>(shape.MSize),

@@ -8,6 +8,7 @@
 #include "backends/vulkan/transfers.h"
 #include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
+#include "runtime/matrix_check.h"
 #include "runtime/profiler.h"
 
 namespace anydnn::vulkan {
@@ -20,11 +21,15 @@ std::atomic<VulkanDevice*> last_opened = nullptr;
 
 void drain_devices();
 
-class VulkanDevice : public runtime::Gpu {
+class VulkanDevice final : public runtime::Gpu {
  public:
   explicit VulkanDevice(const Chip& chip) : context_(chip) {
     info_ = chip.info;
     capabilities_ = chip.capabilities;
+    capabilities_.matrix_units = runtime::working_matrix_units(*this);
+    capabilities_.matrix_row_operations &= !capabilities_.matrix_units.empty();
+    // Opening is no part of the user's work.
+    totals().kernels_compiled = totals().submissions = totals().host_syncs = 0;
     while (!last_opened.compare_exchange_weak(opened_before_, this)) {
     }
     runtime::profiling();  // its exit handler must be older than ours, so that it runs later
