@@ -1,0 +1,12 @@
+anydnn_test_program(nn_test)
+target_link_libraries(nn_test PRIVATE anydnn_bench)
+target_compile_definitions(nn_test PRIVATE
+  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" EXAMPLE_PROGRAM="$<TARGET_FILE:fashion_mnist>")
+add_dependencies(nn_test fashion_mnist)
+
+anydnn_test(nn_cpu COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.* ENV ANYDNN_DEVICE=cpu)
+anydnn_test(nn_vulkan VALIDATE COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.*:ExampleInput.*
+  ENV ANYDNN_DEVICE=vulkan)
+anydnn_test(bench_rows_cpu COMMAND nn_test --gtest_filter=*Bench* ENV ANYDNN_DEVICE=cpu)
+anydnn_test(resnet50_in_3g_cpu COMMAND nn_test --gtest_filter=MemoryLimit.*
+  ENV ANYDNN_DEVICE=cpu ANYDNN_LIMITS=memory=3G)
