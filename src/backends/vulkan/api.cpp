@@ -23,7 +23,7 @@ std::string describe(VkResult result) {
     case VK_ERROR_DEVICE_LOST:
       return "the device was lost (a fault or a driver reset), and is unusable until the program "
              "is started again";
-    case VK_ERROR_INCOMPATIBLE_DRIVER: return "no Vulkan driver works here; install your GPU's";
+    case VK_ERROR_INCOMPATIBLE_DRIVER: return "no Vulkan driver works here, so install your GPU's";
     default: return text("VkResult {}", static_cast<int>(result));
   }
 }
