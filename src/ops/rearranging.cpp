@@ -144,7 +144,7 @@ std::vector<Margin> margins(const Arguments& call) {
   std::vector<Margin> result;
   for (int i = 0; i < amounts.size(); i += 2) {
     const int dim = x.rank() - 1 - i / 2;
-    const auto [least, most] = std::minmax(amounts[i], amounts[i + 1]);
+    const auto [least, most] = std::minmax({amounts[i], amounts[i + 1]});
     require(least >= -x.size(dim) && most <= kLargestAmount && x.size(dim) + least + most >= 0,
             "the amounts {} do not fit the shape {}", amounts, x.shape());
     if (least != 0 || most != 0) result.push_back({dim, amounts[i], amounts[i + 1]});
