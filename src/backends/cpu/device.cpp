@@ -29,7 +29,7 @@ class CpuDevice : public runtime::Device {
     const auto physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
     budget_ = std::min(physical, chosen.memory_limit.value_or(physical));
     info_ = {.id = "cpu",
-             .name = text("CPU, {} threads", thread_count()),
+             .name = text("CPU, {} thread{}", thread_count(), thread_count() == 1 ? "" : "s"),
              .driver = "built in",
              .usable = true,
              .memory_bytes = budget_};

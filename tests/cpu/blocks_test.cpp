@@ -1,0 +1,235 @@
+// Sizes that cross the cpu device's tiles, blocks and divisions between threads. Inputs are small
+// integers, so that sums are exact and one misplaced element shows.
+#include <gtest/gtest.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "anydnn/anydnn.hpp"
+
+namespace anydnn {
+namespace {
+
+using Values = std::vector<double>;
+
+Values values_of(const Tensor& x) { return x.to_vector<double>(); }
+
+Tensor integers(const Dims& shape, DType type = DType::Float32) {
+  static std::minstd_rand generator;
+  std::vector<float> values(shape.product());
+  for (float& value : values) value = static_cast<int>(generator() % 7) - 3;
+  const Tensor x = from_vector(values, shape).to(type);
+  x.device().synchronize();
+  return x;
+}
+
+/// The same values, with the last two dimensions swapped in memory if `swapped`.
+Tensor laid_out(const Tensor& x, bool swapped) {
+  const Tensor result = swapped ? transpose(contiguous(transpose(x))) : x;
+  x.device().synchronize();
+  return result;
+}
+
+testing::AssertionResult agree(const Tensor& actual, const Values& expected, double tolerance = 0) {
+  const Values values = values_of(actual);
+  if (values.size() != expected.size()) return testing::AssertionFailure() << "sizes differ";
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!(std::abs(values[i] - expected[i]) <= tolerance * (1 + std::abs(expected[i])))) {
+      return testing::AssertionFailure()
+             << "element " << i << " is " << values[i] << ", not " << expected[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+const std::pair<int64_t, int64_t> kMatrixSizes[] = {{1, 70001}, {70001, 1}, {3, 40003}, {40003, 3},
+                                                    {4099, 24}, {24, 4099}, {67, 1031}, {1031, 67},
+                                                    {35, 4101}, {2053, 150}};
+
+TEST(Programs, BroadcastAndTransposeAcrossTiles) {
+  for (const auto& [rows, columns] : kMatrixSizes) {
+    for (bool swapped : {false, true}) {
+      SCOPED_TRACE(testing::Message() << rows << " x " << columns << ", swapped " << swapped);
+      const Tensor x = integers({rows, columns}), y = laid_out(integers({rows, columns}), swapped);
+      const Tensor per_row = integers({rows, 1}), per_column = integers({columns}, DType::Int8);
+      Values expected = values_of(x);
+      const Values b = values_of(y), r = values_of(per_row), c = values_of(per_column);
+      for (size_t i = 0; i < b.size(); ++i) {
+        expected[i] += b[i] * (r[i / columns] + 5) - c[i % columns];
+      }
+      add_(x, y * (per_row + 5) - per_column);
+      EXPECT_TRUE(agree(x, expected));
+    }
+  }
+}
+
+TEST(Programs, ReduceAndReuseAcrossTiles) {
+  for (const auto& [rows, columns] : kMatrixSizes) {
+    for (bool swapped : {false, true}) {
+      SCOPED_TRACE(testing::Message() << rows << " x " << columns << ", swapped " << swapped);
+      const Tensor x =
+          laid_out(integers({rows, columns}) * 100 + integers({rows, columns}), swapped);
+      const Tensor weight = integers({columns});
+      const Values w = values_of(weight);
+      Values a = values_of(x), sums(rows), variances(rows), positions(rows);
+      for (int64_t i = 0; i < rows; ++i) {
+        const std::span row(&a[i * columns], columns);
+        const double total = std::accumulate(row.begin(), row.end(), 0.0);
+        positions[i] = std::ranges::max_element(row) - row.begin();
+        const double greatest = std::ranges::max(row);
+        for (int64_t j = 0; j < columns; ++j) {
+          sums[i] += row[j] * w[j];
+          variances[i] += std::pow(row[j] - total / columns, 2) / columns;
+        }
+        for (int64_t j = 0; j < columns; ++j) row[j] = (row[j] - greatest) * w[j] + sums[i];
+      }
+      EXPECT_TRUE(agree(var(x, {1}, false, 0), variances, 1e-6));
+      EXPECT_TRUE(agree(argmax(x, 1), positions));
+      const Tensor total = sum(x * weight, {1}, true);
+      copy_(x, (x - amax(x, {1}, true)) * weight + total);
+      EXPECT_TRUE(agree(total, sums));
+      EXPECT_TRUE(agree(x, a));
+    }
+  }
+}
+
+TEST(Programs, SumAHundredMillionElementsAccurately) {
+  const Tensor tenths = expand(laid_out(full({10000}, 0.1f), false), {10000, 10000});
+  EXPECT_TRUE(agree(sum(tenths), {1e8 * 0.1f}, 1e-6));
+  const Tensor pairs = expand(laid_out(full({2}, 0.1f), false), {50'000'000, 2});
+  EXPECT_TRUE(agree(sum(pairs, {0}), Values(2, 5e7 * 0.1f), 1e-6));
+}
+
+TEST(Products, MatmulAcrossTilesInEveryLayout) {
+  for (const auto& [m, k, n] : {std::tuple{531, 325, 203}, {5, 4100, 37}, {1, 700, 401}}) {
+    for (DType type : {DType::Float32, DType::Float64, DType::Float16}) {
+      const Tensor a = integers({m, k}, type), b = integers({k, n}, type),
+                   bias = integers({n}, type);
+      const Values left = values_of(a), right = values_of(b), added = values_of(bias);
+      Values product(m * n), activated(m * n);
+      for (int i = 0; i < m; ++i) {
+        for (int p = 0; p < k; ++p) {
+          for (int j = 0; j < n; ++j) product[i * n + j] += left[i * k + p] * right[p * n + j];
+        }
+      }
+      for (int i = 0; i < m * n; ++i) activated[i] = std::max(0.0, product[i] + added[i % n]);
+      for (int layout = 0; layout < 4; ++layout) {
+        SCOPED_TRACE(testing::Message() << m << " " << name_of(type) << " layout " << layout);
+        const Tensor x = laid_out(a, layout & 1), y = laid_out(b, layout & 2);
+        EXPECT_TRUE(agree(matmul(x, y), product));
+        const Tensor fused = relu(matmul(x, y) + bias);
+        EXPECT_TRUE(agree(fused, activated));
+      }
+    }
+  }
+}
+
+struct ConvCase {
+  int64_t images, size, inputs, outputs, groups, stride, dilation;
+};
+
+TEST(Products, ConvolutionAndItsGradientsAcrossTiles) {
+  for (const ConvCase& c : {ConvCase{5, 23, 41, 19, 1, 1, 1},
+                            {2, 21, 6, 402, 2, 2, 1},
+                            {5, 23, 211, 211, 211, 1, 2},
+                            {3, 37, 20, 20, 20, 3, 2}}) {
+    SCOPED_TRACE(testing::Message() << c.inputs << " channels");
+    const int64_t group_inputs = c.inputs / c.groups, group_outputs = c.outputs / c.groups;
+    const Tensor x = integers({c.images, c.inputs, c.size, c.size}).set_requires_grad();
+    const Tensor w = integers({c.outputs, group_inputs, 3, 3}).set_requires_grad();
+    const Tensor y = conv(x, w, {}, {{c.stride}, {1}, {c.dilation}, c.groups}) + 1;
+    const Tensor dy = integers(y.shape());
+    // A second use of x and w makes their gradients sums, which can fuse into the products.
+    (sum(y * dy) + sum(x) + sum(w)).backward();
+
+    const Values xs = values_of(x), ws = values_of(w), dys = values_of(dy);
+    Values ys(dys.size(), 1), dxs(xs.size(), 1), dws(ws.size(), 1);
+    const int64_t side = y.size(2);
+    for (int64_t out = 0; out < ys.size(); ++out) {
+      const int64_t image = out / side / side / c.outputs, filter = out / side / side % c.outputs;
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        const int64_t row = out / side % side * c.stride + tap / 3 * c.dilation - 1;
+        const int64_t column = out % side * c.stride + tap % 3 * c.dilation - 1;
+        if (row < 0 || row >= c.size || column < 0 || column >= c.size) continue;
+        const int64_t first_plane = image * c.inputs + filter / group_outputs * group_inputs;
+        for (int64_t channel = 0; channel < group_inputs; ++channel) {
+          const int64_t in = ((first_plane + channel) * c.size + row) * c.size + column;
+          const int64_t weight = (filter * group_inputs + channel) * 9 + tap;
+          ys[out] += xs[in] * ws[weight];
+          dxs[in] += dys[out] * ws[weight];
+          dws[weight] += dys[out] * xs[in];
+        }
+      }
+    }
+    EXPECT_TRUE(agree(y, ys));
+    EXPECT_TRUE(agree(x.grad(), dxs));
+    EXPECT_TRUE(agree(w.grad(), dws));
+  }
+}
+
+/// Float64 attention is composed from other operations, so it checks the fused one.
+TEST(Products, AttentionAcrossBlocks) {
+  const Tensor q = integers({1, 4, 301, 24}), k = integers({1, 2, 397, 24}) / 4;
+  const Tensor v = integers({1, 2, 397, 19}), dout = integers({1, 4, 301, 19});
+  const Tensor late_keys = ge(arange(0, 397), unsqueeze(arange(0, 301), 1) * 2);
+  for (const AttentionOptions& options :
+       {AttentionOptions{.causal = true}, {.mask = late_keys, .dropout = 0.25}}) {
+    const auto run = [&](DType type) {
+      manual_seed(1);
+      const auto leaf = [&](const Tensor& x) { return x.to(type).detach().set_requires_grad(); };
+      const Tensor a = leaf(q), b = leaf(k), c = leaf(v), out = attention(a, b, c, options);
+      out.backward(dout.to(type));
+      return std::vector{out, a.grad(), b.grad(), c.grad()};
+    };
+    const std::vector<Tensor> fused = run(DType::Float32), composed = run(DType::Float64);
+    for (int i = 0; i < 4; ++i) EXPECT_TRUE(agree(fused[i], values_of(composed[i]), 2e-5)) << i;
+  }
+}
+
+TEST(Lines, ScanAndScatterAcrossChunks) {
+  const Tensor x = integers({21, 5003}, DType::Int16);
+  const Tensor index = remainder(arange(0, 21) * 5, 8);
+  Values running = values_of(x), rows(8 * 5003);
+  for (int64_t i = 0; i < running.size(); ++i) {
+    rows[i / 5003 * 5 % 8 * 5003 + i % 5003] += running[i];
+    if (i % 5003 > 0) running[i] += running[i - 1];
+  }
+  EXPECT_TRUE(agree(cumsum(x, 1), running));
+  EXPECT_TRUE(agree(index_add(zeros({8, 5003}), 0, index, x.to(DType::Float32)), rows));
+}
+
+#ifdef __linux__
+constexpr const char* kDigestVariable = "CPU_TEST_DIGEST";
+
+/// A copy of this program that is handed a digest confines itself to one processor.
+const bool kConfined = [] {
+  if (!std::getenv(kDigestVariable)) return false;
+  cpu_set_t one = {};
+  CPU_SET(sched_getcpu(), &one);
+  return sched_setaffinity(0, sizeof one, &one) == 0;
+}();
+
+TEST(Threads, GiveTheSameBitsAsOneThread) {
+  if (!kConfined && Device().info().name.starts_with("CPU, 1 ")) GTEST_SKIP() << "one processor";
+  manual_seed(1);
+  const Tensor x = laid_out(randn({9000, 70}), false);
+  std::string bytes;
+  for (const Tensor& result : {sum(x), var(x, {0}), matmul(transpose(x), x),
+                               matmul(slice(x, 0, 0, 400), transpose(slice(x, 0, 0, 300)))}) {
+    const std::vector<float> values = result.to_vector<float>();
+    bytes.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
+  }
+  const std::string digest = std::to_string(std::hash<std::string>()(bytes));
+  setenv(kDigestVariable, digest.c_str(), /*overwrite=*/0);
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // which runs this test again in a new process
+  EXPECT_EXIT(std::exit(kConfined && digest == std::getenv(kDigestVariable) ? 0 : 1),
+              testing::ExitedWithCode(0), "");
+  unsetenv(kDigestVariable);
+}
+#endif
+
+}  // namespace
+}  // namespace anydnn

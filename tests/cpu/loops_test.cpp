@@ -1,0 +1,156 @@
+// The inner loops and the thread pool, called directly.
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <thread>
+
+#include "backends/cpu/elementwise.h"
+#include "backends/cpu/threads.h"
+
+namespace anydnn::cpu {
+namespace {
+
+/// CPU_TEST_VECTORS names the best instruction set that the loops may use.
+const bool kTargetsLimited = [] {
+  const char* name = std::getenv("CPU_TEST_VECTORS");
+  if (name) hwy::DisableTargets((std::string_view(name) == "AVX2" ? HWY_AVX2 : HWY_SSE2) - 1);
+  return name != nullptr;
+}();
+
+template <typename Out, typename In>
+std::vector<Out> call(MapKernel kernel, const std::vector<In>& a, const std::vector<In>& b = {}) {
+  std::vector<Out> out(a.size());
+  kernel(out.data(), a.data(), b.data(), nullptr, static_cast<int64_t>(a.size()));
+  return out;
+}
+
+/// Bit patterns from all over the range, and the special values.
+std::vector<float> floats_of_every_size() {
+  std::vector<float> values = {0.0f, -0.0f, 1, -1, 0.5f, -0.5f, 2.5f, INFINITY, -INFINITY, NAN};
+  for (uint64_t bits = 1; bits <= UINT32_MAX; bits += 4099) {
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  return values;
+}
+
+/// Infinite if they differ in being NaN, in being infinite, or in the sign of a zero.
+double ulps(float actual, double exact) {
+  const auto rounded = static_cast<float>(exact);
+  if (std::isnan(exact) || std::isnan(actual)) {
+    return std::isnan(exact) == std::isnan(actual) ? 0 : INFINITY;
+  }
+  if (std::signbit(actual) != std::signbit(exact)) return INFINITY;
+  if (std::isinf(rounded) || std::isinf(actual)) return actual == rounded ? 0 : INFINITY;
+  return std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(rounded), -126) - 23);
+}
+
+TEST(Loops, Float32FunctionsKeepTheirErrorBounds) {
+  const struct {
+    MapOp op;
+    double (*exact)(double);
+    double bound;
+  } kCases[] = {{MapOp::Exp, std::exp, 2},
+                {MapOp::Expm1, std::expm1, 3},
+                {MapOp::Log, std::log, 3},
+                {MapOp::Log1p, std::log1p, 4},
+                {MapOp::Tanh, std::tanh, 4},
+                {MapOp::Erf, std::erf, 3},
+                {MapOp::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4},
+                {MapOp::Rsqrt, [](double x) { return 1 / std::sqrt(x); }, 2},
+                {MapOp::Floor, std::floor, 0},
+                {MapOp::Ceil, std::ceil, 0},
+                {MapOp::Trunc, std::trunc, 0},
+                {MapOp::Round, std::nearbyint, 0}};
+  const std::vector<float> inputs = floats_of_every_size();
+  for (const auto& [op, exact, bound] : kCases) {
+    const std::vector<float> actual = call<float>(map_kernel(op, DType::Float32), inputs);
+    double worst = 0;
+    float worst_input = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const double error = ulps(actual[i], exact(inputs[i]));
+      if (error > worst) worst = error, worst_input = inputs[i];
+    }
+    EXPECT_LE(worst, bound) << name_of(op) << " of " << worst_input;
+  }
+}
+
+/// The value of a positive 16-bit pattern, with infinity taken for the next power of two.
+double decode(int bits, int fraction_bits) {
+  const int exponent = bits >> fraction_bits, fraction = bits % (1 << fraction_bits);
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  return std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                    std::max(exponent, 1) - bias - fraction_bits);
+}
+
+TEST(Loops, Every16BitValueWidensAndEveryTieRoundsToEven) {
+  for (const auto& [type, fraction_bits] : {std::pair{DType::Float16, 10}, {DType::BFloat16, 7}}) {
+    SCOPED_TRACE(name_of(type));
+    const int infinity = 0x7FFF >> fraction_bits << fraction_bits;
+    std::vector<double> inputs = {1e300, INFINITY};
+    std::vector<uint16_t> nearest(2, infinity);
+    for (int bits = 0; bits < infinity; ++bits) {
+      const double low = decode(bits, fraction_bits);
+      const double tie = (low + decode(bits + 1, fraction_bits)) / 2;
+      // The neighbours of a tie would round twice if they passed through float32 carelessly.
+      inputs.insert(inputs.end(), {-low, std::nextafter(tie, 0), tie, std::nextafter(tie, 1e300)});
+      for (int result : {bits | 0x8000, bits, bits + bits % 2, bits + 1}) nearest.push_back(result);
+    }
+    const auto singles = call<float>(cast_kernel(DType::Float64, type), inputs);
+    EXPECT_TRUE(call<uint16_t>(simd::narrow_kernel(type), singles) == nearest);
+
+    const auto widened = call<float>(simd::widen_kernel(type), nearest);
+    EXPECT_EQ(widened[0], INFINITY);
+    for (size_t i = 2; i < inputs.size(); i += 4) ASSERT_EQ(widened[i], inputs[i]);
+
+    const std::vector<float> nans = {NAN, std::bit_cast<float>(0xFF800001)};
+    const auto narrowed = call<uint16_t>(simd::narrow_kernel(type), nans);
+    for (float value : call<float>(simd::widen_kernel(type), narrowed)) {
+      EXPECT_TRUE(std::isnan(value));
+    }
+  }
+}
+
+TEST(Loops, ThreefryGivesTheKnownAnswersOfRandom123) {
+  const std::vector<uint64_t> counters = {0, UINT64_MAX, 0x85a308d3'243f6a88};
+  const std::vector<uint64_t> keys = {0, UINT64_MAX, 0x03707344'13198a2e};
+  const std::vector<uint64_t> known = {0x99ba4efe'6b200159, 0xbb002be7'1cb996fc,
+                                       0x483df7a0'c4923a9c};
+  EXPECT_EQ(call<uint64_t>(map_kernel(MapOp::RandomBits, DType::Int64), counters, keys), known);
+  EXPECT_EQ(call<float>(map_kernel(MapOp::RandomUniform, DType::Int64), counters, keys)[0],
+            0x6b2001p-24f);
+}
+
+bool visits_each_item_once(int64_t count) {
+  std::vector<std::atomic<int>> visits(count);
+  parallel_for(count, [&](int64_t item) { ++visits[item]; });
+  return std::ranges::all_of(visits, [](const auto& times) { return times == 1; });
+}
+
+TEST(Threads, ServeSeveralCallersAtOnce) {
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([] {
+      for (int round = 0; round < 5000; ++round) ASSERT_TRUE(visits_each_item_once(round % 37));
+    });
+  }
+}
+
+TEST(Threads, PassOnAnExceptionAndGoOn) {
+  const auto fails_late = [](int64_t item) {
+    if (item == 90) throw std::range_error("item 90");
+  };
+  EXPECT_THROW(parallel_for(100, fails_late), std::range_error);
+  EXPECT_TRUE(visits_each_item_once(100));
+}
+
+TEST(Threads, WorkInTheChildOfAForkAndLetItExit) {
+  ASSERT_TRUE(visits_each_item_once(100));
+  GTEST_FLAG_SET(death_test_style, "fast");
+  EXPECT_EXIT(std::exit(visits_each_item_once(100) ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace anydnn::cpu
