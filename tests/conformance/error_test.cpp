@@ -155,7 +155,10 @@ TEST_F(LackOfMemory, EarlierTensorsKeepTheirContents) {
   });
   ASSERT_GE(held.size(), 4);
   held.pop_back();
-  for (size_t i = 0; i < held.size(); ++i) EXPECT_EQ(amax(abs(held[i] - i)).item(), 0);
+  for (size_t i = 0; i < held.size(); ++i) {
+    EXPECT_EQ(amin(held[i]).item(), i);
+    EXPECT_EQ(amax(held[i]).item(), i);
+  }
   held.clear();
   EXPECT_EQ(amin(cumsum(ones({floats(0.2)}), 0)).item(), 1);
   EXPECT_LE(Device().counters().peak_bytes_reserved, limit_);

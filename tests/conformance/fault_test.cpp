@@ -87,8 +87,10 @@ TEST_F(Faults, TwoFusedProgramsShareAKey) {
   Tensor e = tensor_of({5});
   for (bool guarded : {true, false}) {
     graph::testing::set_guarded(guarded);
-    EXPECT_EQ((d * e - e).item(), 35);
-    EXPECT_EQ((d * e - d).item(), 32);
+    Tensor first = d * e - e;  // the product dies before the read, so it fuses
+    EXPECT_EQ(first.item(), 35);
+    Tensor second = d * e - d;
+    EXPECT_EQ(second.item(), 32);
   }
 }
 

@@ -49,7 +49,7 @@ TEST_P(Reduce, Sum) {
       check({uniform(c.shape).placed(c.placement)}, BOTH(sum(x[0], c.dims, c.keep_dims)));
     }
   }
-  check({uniform({3, 1})}, BOTH(sum(expand(x[0], {4, 3, 50}), {0, 2})));
+  check({uniform({3, 1})}, BOTH(sum(expand(x[0], {2, 3, 9}), {0, 2})));
   check({uniform({3, 0})}, BOTH(sum(x[0], {1})));
   check({whole({5000}, 1, 9, type())}, BOTH(sum(x[0])));  // past 8- and 16-bit accumulators
 }

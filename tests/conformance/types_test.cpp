@@ -204,10 +204,12 @@ TEST_P(Cast, ToEveryType) {
 }
 
 TEST_P(Cast, RoundsInsideAFusedChain) {
-  if (type() == Float64) return check({uniform({67}, -9, 9)}, BOTH(x[0].to(Float32).to(Float64)));
-  Operand source = uniform({67}, 0, 120, Float32);
-  check({source.constant()}, BOTH((x[0] * 2).to(type()).to(Float32).detach() * 0.5));
-  check({source}, BOTH(x[0].to(type())));
+  take_every_check();
+  DType wide = std::max(type(), Float32);
+  DType narrow = std::min(type(), Float32);
+  Operand source = uniform({67}, 0, 120, wide);
+  check({source.constant()}, BOTH((x[0] * 2).to(narrow).to(wide) * 0.5));
+  check({source}, BOTH(x[0].to(narrow)));
 }
 
 TEST_P(Cast, ReadsOutInRowMajorOrder) {

@@ -10,8 +10,10 @@ namespace {
 
 DType accumulated_type(const Array& x) { return is_floating(x.dtype()) ? x.dtype() : DType::Int64; }
 
-Number total(const Numbers& values) {
-  return std::accumulate(values.begin(), values.end(), Number(0));
+// By halves, or a long sum would round more than the float64 results that it judges.
+Number total(std::span<const Number> values) {
+  if (values.size() < 2) return values.empty() ? 0 : values[0];
+  return total(values.first(values.size() / 2)) + total(values.subspan(values.size() / 2));
 }
 
 Number average(const Numbers& values) { return total(values) / static_cast<double>(values.size()); }
@@ -116,21 +118,21 @@ Array logsumexp(const Array& x, const Dims& dims, bool keep_dims) {
   return reduce(x, dims, keep_dims, x.dtype(), [](const Numbers& values) {
     double shift = values.empty() ? 0 : greatest(values).value;
     if (std::isinf(shift)) shift = 0;
-    Number powers;
-    for (const Number& value : values) powers = powers + exp(value - shift);
-    return log(powers) + shift;
+    Numbers powers;
+    for (const Number& value : values) powers.push_back(exp(value - shift));
+    return log(total(powers)) + shift;
   });
 }
 
 Array var(const Array& x, const Dims& dims, bool keep_dims, double correction) {
   return reduce(x, dims, keep_dims, x.dtype(), [&](const Numbers& values) {
     Number centre = average(values);
-    Number squares;
+    Numbers squares;
     for (const Number& value : values) {
       Number deviation = value - centre;
-      squares = squares + deviation * deviation;
+      squares.push_back(deviation * deviation);
     }
-    return squares / std::max(0.0, values.size() - correction);
+    return total(squares) / std::max(0.0, values.size() - correction);
   });
 }
 
