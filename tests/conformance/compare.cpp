@@ -9,7 +9,12 @@
 namespace conformance {
 namespace {
 
+// Drivers may be 3 units in the last place off in a division or an elementary function, which is 6
+// roundoffs, and a formula may take a few more steps than the reference's.
+constexpr double kArithmeticRoundoffs = 16;
 constexpr double kIntermediateRoundoffs = 4;
+// Number::error is a worst case, which compounds through many steps until it admits anything.
+constexpr double kMostCancellation = 64;
 constexpr int kMismatchesShown = 4;
 
 double largest_finite(const Array& values) {
@@ -18,6 +23,21 @@ double largest_finite(const Array& values) {
     if (std::isfinite(x.value)) largest = std::max(largest, std::abs(x.value));
   }
   return largest;
+}
+
+/// How far a result may lie from `want` before its final rounding.
+double slack_for(const Number& want, DType type, double largest, Tolerance tolerance) {
+  if (tolerance.exact || !is_floating(type) || want.error == 0 || !std::isfinite(want.value)) {
+    return 0;
+  }
+  bool wide = type == DType::Float64;
+  double arithmetic = kArithmeticRoundoffs * unit_roundoff(wide ? type : DType::Float32);
+  double flushed = wide ? DBL_MIN : FLT_MIN;
+  if (!tolerance.intermediate) return arithmetic * want.error + flushed;
+  double stored = kIntermediateRoundoffs * unit_roundoff(*tolerance.intermediate);
+  double least_normal = tolerance.intermediate == DType::Float16 ? 0x1p-14 : 0;
+  return arithmetic * std::min(want.error, kMostCancellation * largest) + flushed +
+         stored * std::max(std::min(want.error, largest), least_normal);
 }
 
 }  // namespace
@@ -37,18 +57,12 @@ std::string mismatch(const std::vector<double>& got, const Array& expected, Tole
     return text("{} values, expected {}", got.size(), expected.numel());
   }
   DType type = expected.dtype();
-  bool wide = type == DType::Float64;
-  double per_error = tolerance.roundoffs * unit_roundoff(wide ? type : DType::Float32);
-  double everywhere =
-      kIntermediateRoundoffs * tolerance.intermediate_roundoff * largest_finite(expected) +
-      (wide ? DBL_MIN : FLT_MIN);  // denormals may flush
+  double largest = largest_finite(expected);
   std::string report;
   int64_t count = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     Number want = expected[i];
-    bool exact =
-        !is_floating(type) || per_error == 0 || want.error == 0 || !std::isfinite(want.value);
-    double slack = exact ? 0 : per_error * want.error + everywhere;
+    double slack = slack_for(want, type, largest, tolerance);
     bool agrees = std::isnan(want.value) ? std::isnan(got[i])
                                          : round_to(type, want.value - slack) <= got[i] &&
                                                got[i] <= round_to(type, want.value + slack);

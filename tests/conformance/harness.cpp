@@ -20,6 +20,8 @@ int sampling_period(DType type) {
   return type == DType::Float16 ? 3 : 10;
 }
 
+DType coarser(DType a, DType b) { return unit_roundoff(a) < unit_roundoff(b) ? b : a; }
+
 Expression suffixed(Expression expression, const std::string& suffix) {
   expression.name += suffix;
   return expression;
@@ -167,16 +169,13 @@ void Conformance::expect_with_gradients(const Expression& expression, const Tens
   if (got.size() != expected.size()) {
     return report(expression, text("{} results, expected {}", got.size(), expected.size()));
   }
-  Tolerance stepwise;
-  for (const Array& result : expected) {
-    stepwise.intermediate_roundoff =
-        std::max(stepwise.intermediate_roundoff, unit_roundoff(result.dtype()));
-  }
+  DType coarsest = DType::Float64;
+  for (const Array& result : expected) coarsest = coarser(coarsest, result.dtype());
 
   Tensors outputs, output_gradients;
   Numbers output_numbers, weights;
   for (size_t i = 0; i < got.size(); ++i) {
-    Tolerance own = {.intermediate_roundoff = composite ? unit_roundoff(got[i].dtype()) : 0};
+    Tolerance own = composite ? Tolerance{got[i].dtype()} : Tolerance{};
     expect(suffixed(expression, text("\n  result {}", i)), got[i], expected[i], own);
     if (!is_floating(expected[i].dtype()) || got[i].shape() != expected[i].shape()) continue;
     Operand gradient = uniform(expected[i].shape(), -1, 1, expected[i].dtype());
@@ -201,10 +200,8 @@ void Conformance::expect_with_gradients(const Expression& expression, const Tens
     Array wanted = map(arrays[positions[i]], [&](Number x) { return by_node[x.node]; });
     // An undefined gradient stands for zeros.
     Tensor gradient = found[i].defined() ? found[i] : upload(map(wanted, [](Number) { return 0; }));
-    Tolerance tolerance = {.intermediate_roundoff = std::max(stepwise.intermediate_roundoff,
-                                                             unit_roundoff(wanted.dtype()))};
     expect(suffixed(expression, text("\n  gradient of x[{}]", positions[i])), gradient, wanted,
-           tolerance);
+           {coarser(coarsest, wanted.dtype())});
   }
 }
 

@@ -127,11 +127,11 @@ TEST_P(Normalisation, LargeMeanWithSmallVariance) {
   check({a}, BOTH(batch_norm(x[0], {}, {}, {}, {}, true)));
   check({a}, BOTH(layer_norm(x[0], {17, 17})));
   check({a}, BOTH(group_norm(x[0], 2)));
-  check_composite({a, exactly(Values(64, 0.125), {8, 8, 1, 1}).constant()},
-                  NAMED("batch_norm of a convolution's result"), [&](const auto& x) {
-                    auto y = conv(x[0].to(DType::Float32), x[1].to(DType::Float32));
-                    return batch_norm(y, {}, {}, {}, {}, true);
-                  });
+  check({a, exactly(Values(64, 0.125), {8, 8, 1, 1}).constant()},
+        NAMED("batch_norm of a convolution's result"), [&](const auto& x) {
+          auto y = conv(x[0].to(DType::Float32), x[1].to(DType::Float32));
+          return batch_norm(y, {}, {}, {}, {}, true);
+        });
 }
 
 constexpr Reduction kReductions[] = {Reduction::Mean, Reduction::None, Reduction::Sum};

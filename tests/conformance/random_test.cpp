@@ -40,7 +40,7 @@ TEST_P(RandomReals, AreTheSameAsOnTheCpu) {
   for (size_t i = 0; i + 1 < here.size(); ++i) EXPECT_EQ(download(here[i]), download(on_cpu[i]));
   // Normal numbers pass through log and cos, which round differently from device to device.
   Array normal = array_of(download(on_cpu.back()), {7, 143}, type());
-  expect(NAMED("randn"), here.back(), normal * 1, {.intermediate_roundoff = unit_roundoff(type())});
+  expect(NAMED("randn"), here.back(), normal * 1, {.intermediate = type()});
 }
 
 TEST_P(RandomReals, AreUniform) {

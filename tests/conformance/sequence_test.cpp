@@ -191,7 +191,7 @@ TEST_P(Recurrent, DropoutActsOnlyBetweenLayers) {
   RnnResult with = dropping(x);
   Array first_layer = array_of(download(select(without.hidden, 0, 0)), {3, 7}, type());
   expect(NAMED("the first layer"), select(with.hidden, 0, 0), first_layer * 1,
-         {.intermediate_roundoff = unit_roundoff(type())});
+         {.intermediate = type()});
   EXPECT_NE(download(with.output), download(without.output));
   EXPECT_EQ(std::ranges::count(download(with.output), 0), 0);
 }
