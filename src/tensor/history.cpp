@@ -140,7 +140,7 @@ std::shared_ptr<Node> make_node(const Operation& operation, Values values, const
     slot.edge = edge_of(*values[i].tensor);
     saved |= operation.definition().saves[std::min<size_t>(i, 2)];
   }
-  for (size_t i = 0; i < values.size() && in(i) < out(); ++i) {
+  for (size_t i = 0; i < values.size() && i < kMostSaved; ++i) {
     if ((saved & in(i)) && values[i].kind == Value::Kind::Array) save(slots[i], *values[i].array);
   }
   for (size_t i = 0; i <= more_outputs.size(); ++i) {

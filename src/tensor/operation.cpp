@@ -26,6 +26,11 @@ std::string_view parameter_name(const Definition& definition, int i) {
   return rest.substr(rest.rfind(' ') + 1);
 }
 
+[[noreturn]] void refuse_gradient(const Definition& definition, int i) {
+  fail(ErrorKind::InvalidArgument, "'{}' has no gradient, so it must not require one",
+       parameter_name(definition, i));
+}
+
 void check_one_device(Values values) {
   const runtime::Device* device = nullptr;
   for (const Value& value : values) {
@@ -205,6 +210,7 @@ void Backward::give(int i, const Array& value) {
 }
 
 Operation::Operation(Definition definition) : definition_(std::move(definition)) {
+  if (!definition_.is_listed) return;
   const auto place =
       std::ranges::lower_bound(table(), definition_.name, {},
                                [](const Operation* other) { return other->definition_.name; });
@@ -236,8 +242,7 @@ Tensor Operation::lower(Values values, std::vector<Tensor>* more_outputs) const 
   for (int i = 0; definition_.constants >> i != 0 && grad_enabled(); ++i) {
     if ((definition_.constants & in(i)) && values[i].kind == Value::Kind::Array &&
         values[i].tensor->requires_grad()) {
-      fail(ErrorKind::InvalidArgument, "'{}' has no gradient, so it must not require one",
-           parameter_name(definition_, i));
+      refuse_gradient(definition_, i);
     }
   }
   Forward call(definition_, values);
@@ -300,6 +305,8 @@ std::vector<Tensor> Operation::backward(Values values, std::span<const Tensor> o
                                         std::span<const uint8_t> needed) const try {
   require(has_gradient(), "it has no gradient");
   for (size_t i = 0; i < values.size(); ++i) {
+    if (needed[i] && i < kMostSaved && (definition_.constants & in(i)))
+      refuse_gradient(definition_, i);
     if (needed[i] &&
         (values[i].kind != Value::Kind::Array || !is_floating(values[i].array->dtype))) {
       fail(ErrorKind::InvalidArgument, "'{}' is not a floating-point tensor, so it has no gradient",

@@ -120,10 +120,11 @@ struct Backward : Arguments {
   std::optional<Part> part;
 };
 
-/// A set of arguments and outputs.
+/// A set of arguments and outputs, among the first kMostSaved of each.
 using Saved = uint32_t;
+inline constexpr int kMostSaved = 16;
 constexpr Saved in(int i) { return Saved{1} << i; }
-constexpr Saved out(int i = 0) { return Saved{1} << (16 + i); }
+constexpr Saved out(int i = 0) { return Saved{1} << (kMostSaved + i); }
 /// What the gradients of the first, the second and any later argument read.
 using Saves = std::array<Saved, 3>;
 constexpr Saves always(Saved saved) { return {saved, saved, saved}; }
@@ -144,6 +145,8 @@ struct Definition {
   /// The first output may share the storage of the first argument.
   bool is_view = false;
   bool is_elementwise = false;
+  /// False for an operation that a user made, which stays out of the table.
+  bool is_listed = true;
   /// Replaces each tensor argument beforehand, through operations of its own: mixed precision.
   Tensor (*prepare)(const Tensor& argument, int position) = nullptr;
   std::function<std::vector<Tensor>(const Arguments&)> compose;
