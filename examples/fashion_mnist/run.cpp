@@ -22,7 +22,7 @@ struct Defaults {
   int64_t epochs, batch, width, report_every;
 };
 constexpr Defaults kOnGpu = {.epochs = 24, .batch = 256, .width = 64, .report_every = 100};
-constexpr Defaults kOnCpu = {.epochs = 3, .batch = 128, .width = 16, .report_every = 20};
+constexpr Defaults kOnCpu = {.epochs = 3, .batch = 128, .width = 32, .report_every = 20};
 
 constexpr std::pair<const char*, int64_t Run::*> kSaved[] = {{"step", &Run::step},
                                                              {"steps", &Run::steps},
