@@ -1,0 +1,180 @@
+// Sorts (key, position) pairs, which are all different, so that any method is stable: blocks by a
+// bitonic network in shared memory, and longer lines by merging those. Values are fetched last.
+#include <algorithm>
+#include <bit>
+
+#include "core/integers.h"
+#include "kernels/scalar/floats.h"
+#include "kernels/sequence/lines.h"
+#include "kernels/sequence/sequence.h"
+
+namespace anydnn::kernels {
+namespace {
+
+constexpr int kLargestBlock = 2048;
+
+/// Sorted runs in scratch memory.
+struct Runs {
+  Operand keys, positions;
+};
+
+class Sort {
+ public:
+  Sort(const Node& node, Lowering& lowering)
+      : node_(node),
+        in_(node.inputs[0]),
+        lowering_(lowering),
+        axis_(in_.layout.rank() - 1),
+        length_(in_.layout.sizes.back()),
+        lines_(count_lines(in_, axis_)),
+        key_type_(size_of(in_.dtype) == 8 ? Type::U64 : Type::U32) {}
+
+  void lower() const {
+    const unsigned fitting = lowering_.capabilities.shared_bytes / (size_of(key_type_) + 4);
+    const int64_t block = std::bit_floor(std::min<unsigned>(kLargestBlock, fitting));
+    if (length_ <= block) return sort_blocks(std::bit_ceil<unsigned>(length_), {});
+    Runs from = allocate_runs(), to = length_ > 2 * block ? allocate_runs() : Runs{};
+    sort_blocks(block, from);
+    int64_t run = block;
+    for (; 2 * run < length_; run *= 2, std::swap(from, to)) merge(run, from, to);
+    merge(run, from, {});
+  }
+
+ private:
+  Runs allocate_runs() const {
+    const DType type = key_type_ == Type::U64 ? DType::Int64 : DType::Int32;
+    return {lowering_.scratch(type, in_.layout.sizes),
+            lowering_.scratch(DType::Int32, in_.layout.sizes)};
+  }
+
+  /// An unsigned integer that rises in the wanted order.
+  Value key_of(Value value) const {
+    if (value.type() == Type::Bool) value = convert(value, Type::I32);
+    const uint64_t sign = uint64_t{1} << (8 * size_of(key_type_) - 1);
+    Value key = bitcast(value, key_type_);
+    if (is_floating(in_.dtype)) {
+      const Value magnitude = key & ~sign;
+      key = select(maths::has_sign(value), sign - magnitude, sign + magnitude);
+      key = select(maths::is_nan(value), ~uint64_t{0}, key);
+    } else {
+      key = key ^ sign;
+    }
+    return node_.primitive.descending ? !key : key;
+  }
+
+  /// The input, then the two places that a pass writes: `target`, or else the node's outputs.
+  std::vector<Operand> operands(const std::optional<Runs>& target) const {
+    if (target) return {in_, target->keys, target->positions};
+    return {in_, node_.outputs[0], node_.outputs[1]};
+  }
+
+  static void write(const std::vector<Line>& lines, bool last, Value rank, Value key,
+                    Value position) {
+    if (last) {
+      lines[1].store_bits(rank, lines[0].load_bits(position));
+      lines[2].store(rank, {convert(position, Type::I64)});
+    } else {
+      lines[1].store(rank, {key});
+      lines[2].store_bits(rank, position);
+    }
+  }
+
+  /// A workgroup sorts one or more segments, of `segment` elements each with padding.
+  void sort_blocks(int64_t segment, const std::optional<Runs>& target) const {
+    KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
+    const int block = std::max<int>(segment, 2 * b.threads());
+    const int64_t segments = ceil_div(length_, segment);
+    const ir::Shared keys = b.shared(key_type_, block), positions = b.shared(Type::U32, block);
+    const Lines all(b, operands(target), axis_);
+    const Divisor by_segments = b.divisor(segments);
+    const Value levels = b.size(std::countr_zero<uint64_t>(segment));
+    const Value length = b.size(length_), line_count = b.size(lines_);
+    const Value mask = (b.u32(1) << levels) - 1;
+
+    // Calls visit(slot in the block, line, position in the line, whether that is an element).
+    auto each_slot = [&](const auto& visit) {
+      b.loop(b.thread_id(), block, b.threads(), [&](Value slot) {
+        const auto [line, number] =
+            by_segments.divide(b.group_id() * (b.u32(block) >> levels) + (slot >> levels));
+        const Value position = (number << levels) + (slot & mask);
+        visit(slot, line, position, (line < line_count) & (position < length));
+      });
+    };
+    each_slot([&](Value slot, Value line, Value position, Value real) {
+      keys.store(slot, b.value_when(
+                           real, [&] { return key_of(all.at(line)[0].load(position)); },
+                           b.constant(key_type_, -1)));
+      positions.store(slot, position);
+    });
+    b.barrier();
+    b.loop(0, levels, 1, [&](Value level) {
+      b.loop(0, level + 1, 1, [&](Value step) {
+        const Value distance = b.u32(1) << (level - step), falling_bit = (b.u32(2) << level) & mask;
+        b.loop(b.thread_id(), block / 2, b.threads(), [&](Value pair) {
+          const Value low = 2 * pair - (pair & (distance - 1));
+          order_pair(keys, positions, low, low + distance, (low & falling_bit) != 0);
+        });
+        b.barrier();
+      });
+    });
+    each_slot([&](Value slot, Value line, Value rank, Value real) {
+      b.when(real,
+             [&] { write(all.at(line), !target, rank, keys.load(slot), positions.load(slot)); });
+    });
+    b.launch(ceil_div(lines_ * segments * segment, block), bytes_per_pass());
+  }
+
+  static void order_pair(const ir::Shared& keys, const ir::Shared& positions, Value low, Value high,
+                         Value falling) {
+    const Value low_key = keys.load(low), high_key = keys.load(high);
+    const Value low_position = positions.load(low), high_position = positions.load(high);
+    const Value rises =
+        select(low_key == high_key, low_position < high_position, low_key < high_key);
+    low.builder().when(rises == falling, [&] {
+      keys.store(low, high_key);
+      keys.store(high, low_key);
+      positions.store(low, high_position);
+      positions.store(high, low_position);
+    });
+  }
+
+  /// Merges pairs of runs: each element counts those of the other run that go before it.
+  void merge(int64_t run, const Runs& source, const std::optional<Runs>& target) const {
+    KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
+    std::vector<Operand> used = operands(target);
+    used.insert(used.end(), {source.keys, source.positions});
+    b.when(b.global_id() < b.size(lines_ * length_), [&] {
+      const auto [line, index] = b.divisor(length_).divide(b.global_id());
+      const std::vector<Line> lines = Lines(b, used, axis_).at(line);
+      auto key_at = [&](Value i) { return bitcast(lines[3].load_bits(i), key_type_); };
+      const Value levels = b.size(std::countr_zero<uint64_t>(run)), size = b.u32(1) << levels;
+      const Value key = key_at(index), own = index & !(size - 1), other = own ^ size;
+      const Value end = min(other + size, b.size(length_)), is_second = other < own;
+      const Variable before(b.u32(0));
+      b.loop(0, levels + 1, 1, [&](Value step) {
+        const Value count = before.get() + (size >> step), probe = other + count - 1;
+        const Value found = key_at(min(probe, end - 1));
+        const Value precedes = (probe < end) & select(is_second, found <= key, found < key);
+        before.set(select(precedes, count, before.get()));
+      });
+      write(lines, !target, min(own, other) + (index - own) + before.get(), key,
+            lines[4].load_bits(index));
+    });
+    b.launch(ceil_div(lines_ * length_, b.threads()), bytes_per_pass());
+  }
+
+  double bytes_per_pass() const { return 2.0 * lines_ * length_ * (size_of(key_type_) + 4); }
+
+  const Node& node_;
+  const Operand& in_;
+  Lowering& lowering_;
+  int axis_;
+  int64_t length_, lines_;
+  Type key_type_;
+};
+
+}  // namespace
+
+void lower_sort(const Node& node, Lowering& lowering) { Sort(node, lowering).lower(); }
+
+}  // namespace anydnn::kernels
