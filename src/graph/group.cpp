@@ -123,7 +123,19 @@ bool revisits_rows(const Group& group) {
   return false;
 }
 
+/// Whether one thread would overwrite a row's value while others may still be reading it.
+bool updates_row_values(const Group& group) {
+  return std::ranges::any_of(group.accesses, [&](const Access& write) {
+    return write.writes && write.is_broadcast() &&
+           std::ranges::any_of(group.accesses, [&](const Access& read) {
+             return !read.writes && read.is_buffer() && read.node <= write.node &&
+                    read.operand->slot == write.operand->slot;
+           });
+  });
+}
+
 bool suits_one_workgroup_per_row(const Group& group) {
+  if (updates_row_values(group)) return false;
   int64_t length = 1;
   for (int axis = 0; axis < group.sizes.size(); ++axis) {
     if (group.reduced[axis] != 0) length *= group.sizes[axis];

@@ -95,13 +95,16 @@ Values KernelBuilder::strides(const Dims& numbers) {
 }
 
 Divisor KernelBuilder::divisor(int64_t number) {
-  if (number == 1) return {u32(1), {}, {}, {}};
+  return number == 1 ? Divisor(u32(1), {}, {}, {}) : any_divisor(number);
+}
+
+Divisor KernelBuilder::any_divisor(int64_t number) {
   // Granlund and Montgomery's round-up method, exact for every 32-bit dividend.
   const Value value = size(number);
   const int bits = std::bit_width(static_cast<uint64_t>(number - 1));
   const uint64_t multiplier = (((uint64_t{1} << bits) - number) << 32) / number + 1;
   const Value factor = literal(static_cast<int64_t>(multiplier));
-  return {value, factor, u32(1), literal(bits - 1)};
+  return {value, factor, literal(std::min(bits, 1)), literal(std::max(bits - 1, 0))};
 }
 
 Unraveller KernelBuilder::unraveller(const Dims& sizes) {

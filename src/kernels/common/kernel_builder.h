@@ -67,7 +67,9 @@ class KernelBuilder : public ir::Builder {
   /// Like size(), but 0 and 1 are part of the kernel's structure.
   Value stride(int64_t number);
   Values strides(const Dims& numbers);
+  /// Dividing by 1 is part of the kernel's structure, and costs nothing.
   Divisor divisor(int64_t number);
+  Divisor any_divisor(int64_t number);
   Unraveller unraveller(const Dims& sizes);
 
   /// The operand's first element: its offset is already added.

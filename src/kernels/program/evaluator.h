@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <span>
 
 #include "kernels/common/kernel_builder.h"
 
@@ -23,7 +23,10 @@ class Evaluator {
   Point point(Values coordinates, int width, Value active) const;
   /// `width` values. Anchor and Reduce steps must have been put in Point::known.
   Values evaluate(Point& point, int step) const;
-  /// Computes the chosen stores of all points, and only then writes those that are active.
+  /// Issues the reads of all points together (or only those that are per row), so that they
+  /// overlap.
+  void load(std::span<Point> points, bool per_row) const;
+  /// Writes the chosen stores of the active points, after all their reads.
   void store(std::span<Point> points, bool per_row) const;
 
  private:
@@ -34,6 +37,9 @@ class Evaluator {
   };
 
   Binding bind(const Operand& operand);
+  Value position(const Point& point, const Binding& binding, int lane, Value start) const;
+  const Values& compute(Point& point, int step) const;
+  Value convert_for(int step, Value value) const;
   Values read(const Point& point, const Operand& operand, const Binding& binding) const;
   Values gather(Point& point, int step) const;
   void write(const Point& point, int store, const Values& values) const;

@@ -1,0 +1,134 @@
+#include "graph/contest.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "core/fail.h"
+#include "core/settings.h"
+#include "kernels/program/evaluator.h"
+
+namespace anydnn::graph {
+namespace {
+
+constexpr int kRounds = 4;
+constexpr double kSecondsPerContest = 0.5;
+/// Short kernels are repeated up to this long, so that the clock can tell them apart.
+constexpr double kSecondsPerTiming = 300e-6;
+constexpr int kMostRepeats = 16;
+/// After a round, an entrant this much slower than the leader is out.
+constexpr double kHopeless = 2.2;
+
+/// Bits that are small, varied, finite numbers in every floating type. Zeros would run too fast.
+std::span<const std::byte> noise() {
+  static const auto& words = *new std::vector<uint16_t>([] {
+    std::vector<uint16_t> result(size_t{1} << 20);
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): any sequence will do
+    for (uint16_t& word : result) word = (random() & 0x83FF) | 0x3800;
+    return result;
+  }());
+  return std::as_bytes(std::span(words));
+}
+
+}  // namespace
+
+Contest::Contest(runtime::Gpu& gpu, const Node& anchor,
+                 std::span<const kernels::Candidate> candidates)
+    : gpu_(gpu) {
+  Task task{anchor};
+  auto renumber = [&](Operand& operand) {
+    if (operand.kind == OperandKind::Scalar) {
+      operand.slot = static_cast<int>(scalars_.size());
+      scalars_.push_back(std::bit_cast<uint32_t>(0.125f));
+      return;
+    }
+    operand.slot = static_cast<int>(buffer_bytes_.size());
+    operand.layout.offset %= 16;
+    buffer_bytes_.push_back(operand.layout.end() * size_of(operand.dtype));
+  };
+  std::ranges::for_each(task.anchor->inputs, renumber);
+  input_buffers_ = static_cast<int>(buffer_bytes_.size());
+  if (takes_epilogue(anchor.primitive.kind)) {
+    Operand& output = task.anchor->outputs[0];
+    output.dtype = anchor.inputs[0].dtype;
+    output.layout = Layout::contiguous(output.layout.sizes);
+  }
+  std::ranges::for_each(task.anchor->outputs, renumber);
+  if (takes_epilogue(anchor.primitive.kind))
+    task.program = kernels::plain_epilogue(task.anchor->outputs[0]);
+
+  const int fault_slot = static_cast<int>(buffer_bytes_.size());
+  buffer_bytes_.push_back(sizeof(IndexFault));
+  for (const kernels::Candidate& candidate : candidates) {
+    const Launches& entrant =
+        entrants_.emplace_back(gpu, task, candidate, fault_slot, fault_slot + 1);
+    for (size_t i = 0; i < entrant.scratch_bytes.size(); ++i) {
+      const size_t slot = fault_slot + 1 + i;
+      if (slot == buffer_bytes_.size()) buffer_bytes_.push_back(0);
+      buffer_bytes_[slot] = std::max(buffer_bytes_[slot], entrant.scratch_bytes[i]);
+    }
+  }
+}
+
+void Contest::compile(runtime::Gpu& gpu, std::span<Contest> contests) {
+  std::vector<Launches*> all;
+  for (Contest& contest : contests) {
+    for (Launches& entrant : contest.entrants_) all.push_back(&entrant);
+  }
+  graph::compile(gpu, all);
+}
+
+std::optional<kernels::Candidate> Contest::run() {
+  std::erase_if(entrants_, [](const Launches& entrant) { return entrant.refused(); });
+  if (entrants_.empty()) return {};
+  std::vector<runtime::Block> blocks;
+  std::vector<runtime::Address> buffers;
+  try {
+    for (uint64_t bytes : buffer_bytes_) {
+      buffers.push_back(blocks.emplace_back(gpu_.pool().allocate(bytes)).address());
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  for (int i = 0; i < input_buffers_; ++i) {
+    for (uint64_t done = 0; done < buffer_bytes_[i]; done += noise().size()) {
+      gpu_.upload(buffers[i] + done,
+                  noise().first(std::min(noise().size(), buffer_bytes_[i] - done)));
+    }
+  }
+
+  const runtime::Bindings bindings{buffers, scalars_};
+  double spent = gpu_.time(*gpu_.record(entrants_[0].dispatches), bindings);
+  const int repeats =
+      static_cast<int>(std::clamp<double>(kSecondsPerTiming / spent, 1, kMostRepeats));
+  std::vector<std::unique_ptr<runtime::Recording>> recordings;
+  for (const Launches& entrant : entrants_) {
+    std::vector<runtime::Dispatch> dispatches;
+    for (int i = 0; i < repeats; ++i) {
+      dispatches.insert(dispatches.end(), entrant.dispatches.begin(), entrant.dispatches.end());
+    }
+    recordings.push_back(gpu_.record(std::move(dispatches)));
+  }
+
+  // Rounds interleave the entrants, because a GPU's speed drifts.
+  std::vector<double> best(entrants_.size(), INFINITY);
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t i = 0; i < entrants_.size(); ++i) {
+      const bool hopeless = round > 0 && best[i] > kHopeless * std::ranges::min(best);
+      if (hopeless || (spent > kSecondsPerContest && round + i > 0)) continue;
+      const double seconds = gpu_.time(*recordings[i], bindings);
+      spent += seconds;
+      best[i] = std::min(best[i], seconds / repeats);
+    }
+  }
+  for (size_t i = 0; logs(LogLevel::Info) && i < entrants_.size(); ++i) {
+    Dims numbers;
+    for (int32_t number : entrants_[i].candidate) numbers.push_back(number);
+    log(LogLevel::Info, text("tuning {}: {} takes {:.1f} us", entrants_[i].dispatches[0].name,
+                             numbers, best[i] * 1e6));
+  }
+  return entrants_[std::ranges::min_element(best) - best.begin()].candidate;
+}
+
+}  // namespace anydnn::graph

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/lower.h"
+#include "runtime/gpu.h"
+
+namespace anydnn::graph {
+
+/// One task, lowered under one candidate.
+struct Launches {
+  Launches(const runtime::Gpu& gpu, const Task& task, const kernels::Candidate& candidate,
+           int fault_slot, int first_scratch_slot);
+
+  kernels::Candidate candidate;
+  std::vector<kernels::Launch> pending;  // until they are compiled
+  std::vector<runtime::Dispatch> dispatches;
+  std::vector<uint64_t> scratch_bytes;
+
+  bool refused() const;
+};
+
+/// Compiles them all in parallel. Returns the message of a refusal, if there was one.
+std::string compile(runtime::Gpu& gpu, std::span<Launches* const> tasks);
+
+}  // namespace anydnn::graph

@@ -1,0 +1,108 @@
+#include "graph/tuner.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <mutex>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "core/settings.h"
+#include "graph/contest.h"
+#include "runtime/disk_cache.h"
+#include "runtime/profiler.h"
+
+namespace anydnn::graph {
+namespace {
+
+constexpr std::string_view kCacheKind = "tuning";
+/// What a plan leaves untuned in this time waits for another plan or process.
+constexpr double kSecondsPerPlan = 30;
+/// Contests are compiled together, to keep all cores busy.
+constexpr size_t kContestsAtOnce = 16;
+
+/// Sizes within about a quarter of each other share a bucket.
+int64_t bucket(int64_t size) {
+  const int dropped = std::max(0, static_cast<int>(std::bit_width<uint64_t>(size)) - 3);
+  return size >> dropped << dropped;
+}
+
+}  // namespace
+
+Tuner& Tuner::of(runtime::Gpu& gpu) {
+  static auto& tuners = *new std::unordered_map<runtime::Gpu*, Tuner>;
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  return tuners.try_emplace(&gpu, Tuner(gpu)).first->second;
+}
+
+Digest Tuner::key_of(const Node& anchor, std::vector<kernels::Candidate> candidates) const {
+  std::string key = gpu_.identity();
+  key.append(reinterpret_cast<const char*>(&anchor.primitive), sizeof(Primitive));
+  for (const Operand& input : anchor.inputs) {
+    const auto& [sizes, strides, offset] = input.layout;
+    key += text("|{}", input.dtype);
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      const int alignment = std::countr_zero<uint64_t>(strides[axis] | offset | 8);
+      key += text(" {}:{}", bucket(sizes[axis]), strides[axis] == 1 ? -1 : alignment);
+    }
+  }
+  // With the candidates in the key, an entry is never read against another list.
+  std::ranges::sort(candidates);
+  key.append(reinterpret_cast<const char*>(candidates.data()), std::span(candidates).size_bytes());
+  return digest_of(key);
+}
+
+std::optional<kernels::Candidate> Tuner::winner(Digest key) {
+  auto [entry, is_new] = winners_.try_emplace(key);
+  if (is_new) {
+    const std::optional<std::string> stored = runtime::read_cache(kCacheKind, key);
+    if (stored && stored->size() == sizeof(kernels::Candidate)) {
+      std::memcpy(&entry->second.emplace(), stored->data(), stored->size());
+    }
+  }
+  return entry->second;
+}
+
+std::vector<kernels::Candidate> Tuner::ranked_candidates(const Task& task) {
+  std::vector<kernels::Candidate> candidates = kernels::candidates(task, gpu_.capabilities());
+  if (candidates.size() > 1 && settings().enabled(Feature::Tuning)) {
+    auto best = std::ranges::find(candidates, winner(key_of(*task.anchor, candidates)));
+    if (best != candidates.end()) std::rotate(candidates.begin(), best, best + 1);
+  }
+  return candidates;
+}
+
+void Tuner::tune(std::span<const Task* const> tasks) {
+  const double deadline = runtime::profile_clock() + kSecondsPerPlan;
+  std::unordered_set<Digest, Digest::Hash> seen;
+  std::vector<Digest> keys;
+  std::vector<Contest> contests;
+  auto hold_contests = [&] {
+    Contest::compile(gpu_, contests);
+    for (size_t i = 0; i < contests.size() && runtime::profile_clock() < deadline; ++i) {
+      const std::optional<kernels::Candidate> fastest = contests[i].run();
+      if (!fastest) continue;
+      winners_[keys[i]] = fastest;
+      runtime::write_cache(kCacheKind, keys[i],
+                           {reinterpret_cast<const char*>(fastest->data()), sizeof(*fastest)});
+      ++gpu_.totals().kernels_tuned;
+    }
+    keys.clear();
+    contests.clear();
+  };
+  for (const Task* task : tasks) {
+    if (runtime::profile_clock() > deadline) break;
+    const std::vector<kernels::Candidate> candidates =
+        kernels::candidates(*task, gpu_.capabilities());
+    if (candidates.size() == 1) continue;
+    const Digest key = key_of(*task->anchor, candidates);
+    if (winner(key) || !seen.insert(key).second) continue;
+    keys.push_back(key);
+    contests.emplace_back(gpu_, *task->anchor, candidates);
+    if (contests.size() == kContestsAtOnce) hold_contests();
+  }
+  hold_contests();
+}
+
+}  // namespace anydnn::graph

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "kernels/lower.h"
+#include "runtime/gpu.h"
+
+namespace anydnn::graph {
+
+/// Finds and remembers the fastest candidate for each kind and rough size of anchor.
+class Tuner {
+ public:
+  /// Call it, and the result, under the lock of the device's stream.
+  static Tuner& of(runtime::Gpu& gpu);
+
+  /// A task's candidates, led by the fastest if that is known.
+  std::vector<kernels::Candidate> ranked_candidates(const Task& task);
+
+  /// Times the candidates that are new to it, on scratch memory and within a time budget.
+  void tune(std::span<const Task* const> tasks);
+
+ private:
+  explicit Tuner(runtime::Gpu& gpu) : gpu_(gpu) {}
+
+  Digest key_of(const Node& anchor, std::vector<kernels::Candidate> candidates) const;
+  std::optional<kernels::Candidate> winner(Digest key);
+
+  runtime::Gpu& gpu_;
+  std::unordered_map<Digest, std::optional<kernels::Candidate>, Digest::Hash> winners_;
+};
+
+}  // namespace anydnn::graph

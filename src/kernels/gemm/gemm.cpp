@@ -1,0 +1,153 @@
+#include "kernels/gemm/gemm.h"
+
+#include <bit>
+
+#include "kernels/program/evaluator.h"
+#include "kernels/tile/stager.h"
+
+namespace anydnn::kernels {
+namespace {
+
+/// One factor's way from its buffer to a team's registers.
+class Feed {
+ public:
+  Feed(KernelBuilder& b, const MatrixView& view, const GemmLayout::Block& block, bool ragged_depth,
+       const SharedMatrix& home, Value block_start, Value team_start)
+      : along_rows_(block.depth_along_rows),
+        stager_(b, along_rows_ ? view : view.transposed(),
+                {block.rows, ragged_depth && !along_rows_},
+                {block.columns, ragged_depth && along_rows_}),
+        home_(home),
+        block_start_(block_start),
+        team_start_(team_start) {}
+
+  void fetch(Value batch, Value depth) const {
+    stager_.fetch(batch, along_rows_ ? block_start_ : depth, along_rows_ ? depth : block_start_);
+  }
+  void commit(Value buffer) const { stager_.commit(home_.moved_by(buffer)); }
+  Factor factor(Value buffer) const { return {home_.moved_by(buffer), team_start_, along_rows_}; }
+
+ private:
+  bool along_rows_;
+  Stager stager_;
+  SharedMatrix home_;
+  Value block_start_, team_start_;
+};
+
+class GemmKernel {
+ public:
+  GemmKernel(const Product& product, const GemmLayout& layout, Lowering& lowering)
+      : product_(product),
+        layout_(layout),
+        format_(layout.format),
+        b_(lowering, layout.threads, true),
+        tiles_(Tiles::make(b_, layout.format)),
+        shared_(b_.shared(Type::Words4, layout.shared_packs)) {
+    // Neighbouring workgroups sweep the smaller factor, which then stays in the cache.
+    const bool sweep_n = product.n() <= product.m();
+    const auto [row, inner] = divide(b_.group_id(), sweep_n ? layout.blocks_n : layout.blocks_m);
+    const auto [matrix, outer] = divide(row, sweep_n ? layout.blocks_m : layout.blocks_n);
+    const auto [split, batch] = divide(matrix, product.batches());
+    const Value n_is_inner = b_.size(sweep_n) != 0;
+    block_m_ = select(n_is_inner, outer, inner) * layout.config.m;
+    block_n_ = select(n_is_inner, inner, outer) * layout.config.n;
+    team_m_ = tiles_->team_id() / layout.config.teams_n * layout.team_m;
+    team_n_ = tiles_->team_id() % layout.config.teams_n * layout.team_n;
+    batch_ = batch;
+    split_ = split;
+  }
+
+  Launch& build(const Program& epilogue) {
+    write(multiply(), epilogue);
+    const auto batches = static_cast<double>(product_.batches());
+    const double m = product_.m(), n = product_.n(), depth = product_.depth;
+    return b_.launch(product_.batches() * layout_.blocks_m * layout_.blocks_n * layout_.splits,
+                     batches * ((m + n) * depth + m * n) * size_of(product_.left.operand.dtype),
+                     2 * batches * m * n * depth);
+  }
+
+ private:
+  Divisor::Result divide(Value index, int64_t count) { return b_.any_divisor(count).divide(index); }
+
+  Tile multiply() {
+    const int step = layout_.config.depth;
+    const Value chunk = b_.size(layout_.chunk), first = split_ * chunk;
+    const Value end = min(first + chunk, b_.size(product_.depth));
+    const TileVariable sum(tiles_->filled(layout_.team_m, layout_.team_n, 0));
+    if (product_.depth == 0) return sum.get();
+
+    const bool ragged = product_.depth % step != 0;
+    auto home = [&](int start, const GemmLayout::Block& block) {
+      return format_.matrix(shared_, b_.u32(start), block.columns, format_.input);
+    };
+    const Feed left(b_, product_.left, layout_.left, ragged, home(0, layout_.left), block_m_,
+                    team_m_);
+    const Feed right(b_, product_.right, layout_.right, ragged,
+                     home(layout_.left_packs, layout_.right), block_n_, team_n_);
+    auto fetch = [&](Value depth) {
+      left.fetch(batch_, depth);
+      right.fetch(batch_, depth);
+    };
+
+    fetch(first);
+    const bool alternates = layout_.config.buffers == 2;
+    b_.loop(first, end, step, [&](Value depth) {
+      const Value buffer = alternates ? depth / step % 2 * layout_.stage_packs : b_.u32(0);
+      left.commit(buffer);
+      right.commit(buffer);
+      b_.barrier();
+      b_.when(depth + step < end, [&] { fetch(depth + step); });
+      sum.set(tiles_->multiply_add(sum.get(), left.factor(buffer), right.factor(buffer), step));
+      if (!alternates) b_.barrier();
+    });
+    if (alternates) b_.barrier();
+    return sum.get();
+  }
+
+  void write(const Tile& sum, const Program& program) {
+    const MatrixView& result = product_.result;
+    const Epilogue epilogue(b_, program);
+    const Indexer rows(b_, result.rows);
+    const Value m = b_.size(product_.m()), n = b_.size(product_.n());
+    const Value start = b_.stride(result.offset) + Indexer(b_, result.batch)(batch_).offset +
+                        split_ * b_.size(product_.batches() * product_.m() * product_.n());
+    const SharedMatrix scratch = format_.matrix(shared_, tiles_->team_id() * layout_.drain_packs,
+                                                layout_.drain_columns, format_.accumulator);
+    tiles_->drain(sum, scratch, layout_.drain_columns,
+                  power_of_two_in(product_.n(), epilogue.width()),
+                  [&](Value local_row, Value local_column, const Values& run) {
+                    const Value row = block_m_ + team_m_ + local_row;
+                    const Value column = block_n_ + team_n_ + local_column;
+                    b_.when((row < m) & (column < n),
+                            [&] { epilogue(start + rows(row).offset + column, run); });
+                  });
+  }
+
+  const Product& product_;
+  const GemmLayout& layout_;
+  const TileFormat& format_;
+  KernelBuilder b_;
+  const std::unique_ptr<Tiles> tiles_;
+  const ir::Shared shared_;
+  Value batch_, split_, block_m_, block_n_, team_m_, team_n_;
+};
+
+}  // namespace
+
+void lower_gemm(const Node& node, const Program& epilogue, const Candidate& candidate,
+                Lowering& lowering) {
+  const std::vector<Product> products = products_of(node);
+  for (const Product& product : products) {
+    const GemmLayout layout(std::bit_cast<GemmConfig>(candidate), product, lowering.capabilities);
+    if (layout.splits == 1) {
+      GemmKernel(product, layout, lowering).build(epilogue).waits = &product == products.data();
+      continue;
+    }
+    const Operand partials =
+        lowering.scratch(layout.format.accumulator, {layout.splits, epilogue.sizes.product()});
+    GemmKernel(product, layout, lowering).build(plain_epilogue(partials));
+    lower_epilogue_of_sum(epilogue, partials, lowering);
+  }
+}
+
+}  // namespace anydnn::kernels

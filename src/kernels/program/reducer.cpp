@@ -1,0 +1,99 @@
+#include "kernels/program/reducer.h"
+
+#include <cmath>
+
+#include "kernels/scalar/maths.h"
+
+namespace anydnn::kernels {
+namespace {
+
+bool is_float(Type type) { return type == Type::F32 || type == Type::F64; }
+
+Value extreme(KernelBuilder& b, Type type, bool highest) {
+  if (is_float(type)) return b.constant(type, highest ? INFINITY : -INFINITY);
+  if (type == Type::I32) return b.constant(type, highest ? INT32_MAX : INT32_MIN);
+  return b.constant(type, highest ? INT64_MAX : INT64_MIN);
+}
+
+/// Of two (value, position) pairs: NaN first, then the better value, then the lower position.
+Values better_of(const Values& a, const Values& b, bool highest) {
+  Value b_wins = highest ? b[0] > a[0] : b[0] < a[0], tie = a[0] == b[0];
+  if (is_float(a[0].type())) {
+    const Value a_nan = unary(ir::Op::IsNan, a[0]), b_nan = unary(ir::Op::IsNan, b[0]);
+    b_wins = b_wins | (b_nan & !a_nan);
+    tie = tie | (a_nan & b_nan);
+  }
+  b_wins = b_wins | (tie & (b[1] < a[1]));
+  return {select(b_wins, b[0], a[0]), select(b_wins, b[1], a[1])};
+}
+
+}  // namespace
+
+Reducer::Reducer(const Program& program, int step) : step_(step), op_(program.steps[step].reduce) {
+  const Type type = value_type(program.steps[program.steps[step].args[0]].dtype);
+  types_ = {type};
+  if (op_ == ReduceOp::ArgMin || op_ == ReduceOp::ArgMax) types_.push_back(Type::I64);
+  if (op_ == ReduceOp::SquaredDeviation) types_.assign(3, type);  // count, mean, deviation
+}
+
+int Reducer::words() const {
+  int count = 0;
+  for (Type type : types_) count += ir::size_of(type) / 4;
+  return count;
+}
+
+Reducer::State Reducer::identity(KernelBuilder& b) const {
+  const Type type = types_[0];
+  switch (op_) {
+    case ReduceOp::Prod: return {b.constant(type, 1)};
+    case ReduceOp::Min:
+    case ReduceOp::Max: return {extreme(b, type, op_ == ReduceOp::Min)};
+    case ReduceOp::ArgMin:
+    case ReduceOp::ArgMax:
+      return {extreme(b, type, op_ == ReduceOp::ArgMin), extreme(b, Type::I64, true)};
+    default: return State(types_.size(), b.constant(type, 0));
+  }
+}
+
+Reducer::State Reducer::add(const State& state, const Values& args) const {
+  if (op_ != ReduceOp::SquaredDeviation) return merge(state, args);
+  const Value count = state[0] + 1, step = args[0] - state[1];  // Welford's update
+  const Value mean = state[1] + step * (1 / count);
+  return {count, mean, state[2] + step * (args[0] - mean)};
+}
+
+Reducer::State Reducer::merge(const State& a, const State& b) const {
+  switch (op_) {
+    case ReduceOp::Sum: return {a[0] + b[0]};
+    case ReduceOp::Prod: return {a[0] * b[0]};
+    case ReduceOp::Min: return {apply(MapOp::Min, {a[0], b[0]})};
+    case ReduceOp::Max: return {apply(MapOp::Max, {a[0], b[0]})};
+    case ReduceOp::ArgMin:
+    case ReduceOp::ArgMax: return better_of(a, b, op_ == ReduceOp::ArgMax);
+    default:
+      const Value count = a[0] + b[0], gap = b[1] - a[1];  // Chan's update
+      const Value shift = gap * select(a[0] == 0, 1, b[0] / count);
+      return {count, a[1] + shift, a[2] + b[2] + exact_mul(exact_mul(shift, a[0]), gap)};
+  }
+}
+
+Values Reducer::to_words(const State& state) const {
+  Values words;
+  for (Value value : state) {
+    const Type raw = ir::size_of(value.type()) == 4 ? Type::U32 : Type::Words2;
+    for (Value word : split_words(bitcast(value, raw))) words.push_back(word);
+  }
+  return words;
+}
+
+Reducer::State Reducer::from_words(std::span<const Value> words) const {
+  State state;
+  for (Type type : types_) {
+    const int count = ir::size_of(type) / 4;
+    state.push_back(bitcast(ir::join_words({words.begin(), words.begin() + count}), type));
+    words = words.subspan(count);
+  }
+  return state;
+}
+
+}  // namespace anydnn::kernels

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "kernels/tile/matrix_view.h"
+#include "kernels/tile/tiles.h"
+
+namespace anydnn::kernels {
+
+/// Moves blocks of a matrix to shared memory in two steps, so that a workgroup can compute on one
+/// block while the next is on its way into registers.
+class Stager {
+ public:
+  /// One side of a block. What lies past the matrix's edge reads as zero, or else as any of its
+  /// elements, which is cheaper.
+  struct Side {
+    int size;
+    bool zero_past_edge;
+  };
+
+  /// `view` is simplified.
+  Stager(KernelBuilder& b, const MatrixView& view, Side rows, Side columns);
+
+  /// Call it once before a loop too: index arithmetic that the loop shares then stays outside.
+  void fetch(Value batch, Value first_row, Value first_column) const;
+  /// Writes the fetched block, converting it to the target's type.
+  void commit(const SharedMatrix& target) const;
+
+ private:
+  struct Place {
+    Value row, column;  // in the block
+    Value exists;
+  };
+
+  Place place_of(int pack) const;
+
+  KernelBuilder& b_;
+  MatrixView view_;
+  Side row_side_, column_side_;
+  int pack_;  // elements in a pack
+  int run_;   // elements in one load
+  Indexer batches_, rows_, columns_;
+  Value pointer_, offset_, row_count_, column_count_;
+  std::array<Value, 3> origin_, extent_;
+  std::vector<std::vector<Variable>> loads_;  // per pack of this thread
+};
+
+}  // namespace anydnn::kernels
