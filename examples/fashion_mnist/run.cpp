@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <filesystem>
 #include <stdexcept>
@@ -42,18 +43,35 @@ int64_t leading_number(std::string_view text) {
   return number;
 }
 
-/// Runs are numbered, so that a new one never replaces an earlier one.
-std::string default_checkpoint(bool resume) {
+std::string numbered_checkpoint(int64_t number) {
+  return fmt::format("{}/{}{}.safetensors", kFolder, kStem, number);
+}
+
+/// The highest number of a run that has saved, or 0.
+int64_t latest_number() {
   int64_t latest = 0;
-  std::error_code no_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator(kFolder, no_folder)) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(kFolder, ignored)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(kStem) && name.ends_with(".safetensors")) {
+    if (name.starts_with(kStem) && name.ends_with(".safetensors") && entry.file_size(ignored) > 0) {
       latest = std::max(latest, leading_number(name.substr(kStem.size())));
     }
   }
-  if (resume && latest == 0) refuse("there is nothing to resume in {}/", kFolder);
-  return fmt::format("{}/{}{}.safetensors", kFolder, kStem, latest + (resume ? 0 : 1));
+  return latest;
+}
+
+/// Takes the next number with an empty file, so that no run replaces an earlier or a running one.
+std::string claim_checkpoint() {
+  std::error_code ignored;
+  fs::create_directory(kFolder, ignored);
+  for (int64_t number = latest_number() + 1;; ++number) {
+    std::string path = numbered_checkpoint(number);
+    if (std::FILE* file = std::fopen(path.c_str(), "wx")) {
+      std::fclose(file);
+      return path;
+    }
+    if (errno != EEXIST) refuse("cannot write '{}': name another --checkpoint", path);
+  }
 }
 
 /// Fails before the training rather than after it.
@@ -99,8 +117,11 @@ Run plan_run(const Options& options, anydnn::Device device, int64_t examples) {
              .width = options.width.value_or(defaults.width),
              .seed = options.seed.value_or(0),
              .report_every = options.report_every.value_or(defaults.report_every),
-             .checkpoint = options.checkpoint.empty() ? default_checkpoint(options.resume)
-                                                      : options.checkpoint};
+             .checkpoint = options.checkpoint};
+  if (options.resume && run.checkpoint.empty()) {
+    if (latest_number() == 0) refuse("there is nothing to resume in {}/", kFolder);
+    run.checkpoint = numbered_checkpoint(latest_number());
+  }
   if (options.resume) take_up(options, run);
   if (options.steps) {
     run.steps = *options.steps;
@@ -114,6 +135,10 @@ Run plan_run(const Options& options, anydnn::Device device, int64_t examples) {
   if (run.steps > kMostEpochs * examples / run.batch) {
     refuse("{} steps of {} images are more than {} epochs", run.steps, run.batch, kMostEpochs);
   }
-  prepare_to_write(run.checkpoint, options.resume);
+  if (run.checkpoint.empty()) {
+    run.checkpoint = claim_checkpoint();
+  } else {
+    prepare_to_write(run.checkpoint, options.resume);
+  }
   return run;
 }

@@ -95,7 +95,9 @@ TEST_F(ExampleInput, ANewRunNeverTouchesAnOldCheckpoint) {
   expect_refusal("--resume", "nothing to resume");
   ASSERT_EQ(run("--steps 2").status, 0);
   const std::string first = read_file(path(kFirstCheckpoint));
-  EXPECT_TRUE(run("--steps 3").says("fashion_mnist-2.safetensors, at step 3"));
+  write_file(path("checkpoints/fashion_mnist-2.safetensors"), "");  // a run yet to save
+  EXPECT_TRUE(run("--resume").says("fashion_mnist-1.safetensors, at step 2"));
+  EXPECT_TRUE(run("--steps 3").says("fashion_mnist-3.safetensors, at step 3"));
   expect_refusal(std::string("--checkpoint ") + kFirstCheckpoint, "exists");
   expect_refusal("--resume --seed 4", "--seed 0, not 4");
   expect_refusal("--resume --steps 2", "past the 2");
