@@ -31,7 +31,9 @@ Array gelu_tanh_gradient(X g, X x, Call) {
 Array hardtanh(X x, Call call) {
   require(call.real(1) <= call.real(2), "the lower bound {} is above the upper bound {}",
           call.real(1), call.real(2));
-  return clamp(x, call.number(1), call.number(2));
+  const DType type = compute_type(x.dtype);  // integers stay exact
+  return map(MapOp::Min, type, type,
+             {map(MapOp::Max, type, type, {x, call.number(1)}), call.number(2)});
 }
 
 const Operation kRelu({

@@ -128,13 +128,27 @@ class Attention {
     emit({.kind = kind, .causal = causal_, .dropout = dropout_ > 0}, std::span(outputs), inputs);
   }
 
+  /// If q, k and v were cut from one projection, so are their gradients, which then need no
+  /// joining.
+  std::array<Array, 3> allocate_gradients() const {
+    const int64_t count = q_.numel() + k_.numel() + v_.numel();
+    const auto is_cut = [&](X x, X other) {
+      return x.storage == other.storage && x.stride(3) == 1 && !may_repeat(x.layout) &&
+             !may_overlap(x.layout, other.layout);
+    };
+    if (q_.storage->bytes == count * size_of(q_.dtype) && is_cut(q_, k_) && is_cut(k_, v_) &&
+        is_cut(v_, q_)) {
+      const Array all = allocate_beside(q_, {count}, q_.dtype);
+      return {all.with(q_.layout), all.with(k_.layout), all.with(v_.layout)};
+    }
+    const auto apart = [](X x) { return allocate(rows_like(x, x.shape()), x.dtype, *x.device); };
+    return {apart(q_), apart(k_), apart(v_)};
+  }
+
   void fused_backward(Backward& call) const {
     const Array g = with_unit_stride(call.gradient()), log_sum = contiguous(call.output(1));
     const Array delta = contiguous(sum(g * call.output(), axis(3)).select(3, 0));
-    const auto gradient_for = [](X x) {
-      return allocate(rows_like(x, x.shape()), x.dtype, *x.device);
-    };
-    const Array dq = gradient_for(q_), dk = gradient_for(k_), dv = gradient_for(v_);
+    const auto [dq, dk, dv] = allocate_gradients();
     record(PrimitiveKind::AttentionGrad, {dq.argument(), dk.argument(), dv.argument()},
            {g.argument(), log_sum.argument(), delta.argument()});
     call.give(0, dq);

@@ -74,7 +74,10 @@ Definition define_formula(std::string_view name, Array (*value)(X, X), TypeRule 
               [=](Forward& call) {
                 const Term a = call.term(0), b = call.term(1);
                 Array result = allocate_for({a, b}, rule(common_type({a, b})));
-                assign(result, value(widened(a, result), widened(b, result)));
+                Array model = result;
+                if (!is_floating(model.dtype) && (is_wide(a) || is_wide(b)))
+                  model.dtype = DType::Int64;
+                assign(result, value(widened(a, model), widened(b, model)));
                 return result;
               },
           .saves = saves,
@@ -92,9 +95,7 @@ Definition define_comparison(std::string_view name, MapOp op, bool swapped) {
       if (is_floating(type) && size_of(type) == 2 && (!term.array || term.array->dtype != type)) {
         rounded[i] = spread(term, result, type);  // a float16 0.1 equals the number 0.1
         term = rounded[i];
-      } else if (!is_floating(type) &&
-                 (term.array ? term.array->dtype == DType::Int64
-                             : term.number.as<int64_t>() != term.number.as<int32_t>())) {
+      } else if (!is_floating(type) && term.array && term.array->dtype == DType::Int64) {
         type = DType::Int64;
       }
     }

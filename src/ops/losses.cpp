@@ -30,12 +30,15 @@ struct PointLoss {
   /// Null if the loss depends only on x - target.
   Array (*target_slope)(X x, X target) = nullptr;
   std::string_view signature = "tensor x, tensor target, int reduction -> loss";
+  bool broadcasts = true;
 };
 
 Definition define(const PointLoss& loss) {
   const auto forward = [loss](Forward& call) {
     const Array &x = call.array(0), &target = call.array(1);
     check_floating(x);
+    require(loss.broadcasts || x.shape() == target.shape(),
+            "the input has shape {}, but the target has {}", x.shape(), target.shape());
     const Array losses = loss.value(x, target, call);
     return cast(reduced(losses, reduction_of(call), static_cast<double>(losses.numel())),
                 loss_type(common_type({x, target})));
@@ -102,12 +105,14 @@ const Operation kBinaryCrossEntropy(define(PointLoss{
                 Call) { return (target - 1) * bounded(log1p(-p)) - target * bounded(log(p)); },
     .slope = [](X p, X target, Call) { return (p - target) / max(p * (1 - p), 1e-12); },
     .target_slope = [](X p, X) { return bounded(log1p(-p)) - bounded(log(p)); },
+    .broadcasts = false,
 }));
 const Operation kBinaryCrossEntropyWithLogits(define(PointLoss{
     .name = "binary_cross_entropy_with_logits",
     .value = [](X x, X target, Call) { return (1 - target) * softplus(x) + target * softplus(-x); },
     .slope = [](X x, X target, Call) { return sigmoid(x) - target; },
     .target_slope = [](X x, X) { return -x; },
+    .broadcasts = false,
 }));
 const Operation kKlDiv(define(PointLoss{
     .name = "kl_div",

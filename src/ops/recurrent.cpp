@@ -56,13 +56,16 @@ class Layer {
   }
 
   Array forward(Forward& call) {
-    const Array& hidden_bias = call.optional(kHiddenBias);
-    gates_ = plus(product(x_, input_weight_.transpose(), wide_), call.optional(kInputBias));
+    // A GRU resets part of its hidden bias, so only there must it wait for the loop.
+    const Array early_bias = kind_ == RnnCell::Gru ? Array() : call.optional(kHiddenBias);
+    const Array late_bias = kind_ == RnnCell::Gru ? call.optional(kHiddenBias) : Array();
+    gates_ = plus(plus(product(x_, input_weight_.transpose(), wide_), call.optional(kInputBias)),
+                  early_bias);
     output_ = allocate_sequence(1, x_.dtype);
     if (kind_ >= RnnCell::Lstm) extra_ = allocate_sequence(1, wide_);
     for (int64_t step = 0; step < steps(); ++step) {
       advance(step,
-              plus(product(hidden_before(step), hidden_weight_.transpose(), wide_), hidden_bias));
+              plus(product(hidden_before(step), hidden_weight_.transpose(), wide_), late_bias));
     }
     const Array last_cell =
         kind_ == RnnCell::Lstm ? spread(at(extra_, steps() - 1), first_cell_, x_.dtype) : Array();
@@ -77,10 +80,11 @@ class Layer {
     // The gradients of the two products. They differ only in a GRU's new gate.
     const Array d_input = allocate_sequence(gate_count(kind_), x_.dtype);
     const Array d_hidden = kind_ == RnnCell::Gru ? allocate_like(d_input, x_.dtype) : d_input;
+    const Slopes slopes = find_slopes();
     Array dh = initial({}, wide_), carried = call.gradient(kLastCell);
     for (int64_t step = steps() - 1; step >= 0; --step) {
       if (call.gradient().defined()) dh = dh + at(call.gradient(), step);
-      carried = retreat(step, dh, carried, at(d_input, step), at(d_hidden, step));
+      carried = retreat(step, slopes, dh, carried, at(d_input, step), at(d_hidden, step));
       if (step == 0 && !call.needs(kHidden)) break;
       dh = product(at(d_hidden, step), hidden_weight_, wide_);
       if (kind_ == RnnCell::Gru) dh = dh + carried;
@@ -92,18 +96,29 @@ class Layer {
     if (call.needs(kInputWeight))
       call.give(kInputWeight, weight_gradient(d_input, x_, input_weight_));
     if (call.needs(kHiddenWeight)) {
-      call.give(kHiddenWeight, weight_gradient(d_hidden, hidden_before_each(), hidden_weight_));
+      call.give(kHiddenWeight,
+                weight_gradient(d_hidden, before_each(output_, first_hidden_), hidden_weight_));
     }
     if (call.needs(kInput)) call.give(kInput, product(d_input, input_weight_, x_.dtype));
   }
 
  private:
+  /// The derivatives within each step. They are found for all steps at once, so that what remains
+  /// in the loop is short enough to fuse with its product.
+  struct Slopes {
+    Array gates;  // of the state that each gate feeds, by that gate
+    Array inner;  // of an LSTM's hidden state by its cell; a GRU's reset gate
+    Array keep;   // of the carried state by its value a step before
+  };
+
   int64_t steps() const { return x_.size(0); }
   Dims state_shape() const { return {x_.size(1), width_}; }
   Array at(X sequence, int64_t step) const {
     return sequence.select(0, reverse_ ? steps() - 1 - step : step);
   }
-  Array gate(X gates, int number) const { return gates.narrow(1, number * width_, width_); }
+  Array gate(X gates, int number) const {
+    return gates.narrow(gates.rank() - 1, number * width_, width_);
+  }
   Array hidden_before(int64_t step) const {
     return step > 0 ? at(output_, step - 1) : first_hidden_;
   }
@@ -123,10 +138,11 @@ class Layer {
     return zeros;
   }
 
-  Array hidden_before_each() const {
-    Array result = allocate_sequence(1, x_.dtype);
-    assign(at(result, 0), first_hidden_);
-    assign(result.narrow(0, !reverse_, steps() - 1), output_.narrow(0, reverse_, steps() - 1));
+  /// The state that each step starts from.
+  Array before_each(X states, X first) const {
+    Array result = allocate_sequence(1, states.dtype);
+    assign(at(result, 0), first);
+    assign(result.narrow(0, !reverse_, steps() - 1), states.narrow(0, reverse_, steps() - 1));
     return result;
   }
 
@@ -160,38 +176,49 @@ class Layer {
     }
   }
 
+  Slopes find_slopes() const {
+    if (kind_ < RnnCell::Lstm) return {};
+    const Array all = allocate_like(gates_, wide_);
+    const Array first = sigmoid(gate(gates_, 0)), keep = sigmoid(gate(gates_, 1));
+    const Array fresh = tanh(gate(gates_, 2));
+    if (kind_ == RnnCell::Gru) {
+      const Array by_fresh = (1 - keep) * (1 - square(fresh));
+      assign(gate(all, 0), by_fresh * extra_ * first * (1 - first));
+      assign(gate(all, 1), (before_each(output_, first_hidden_) - fresh) * keep * (1 - keep));
+      assign(gate(all, 2), by_fresh);
+      return {all, first, keep};
+    }
+    const Array show = sigmoid(gate(gates_, 3)), shown = tanh(extra_);
+    assign(gate(all, 0), fresh * first * (1 - first));
+    assign(gate(all, 1), before_each(extra_, first_cell_) * keep * (1 - keep));
+    assign(gate(all, 2), first * (1 - square(fresh)));
+    assign(gate(all, 3), shown * show * (1 - show));
+    return {all, show * (1 - square(shown)), keep};
+  }
+
   /// Writes the gradients of a step's gates. Returns what reaches the step before other than
-  /// through the product: the gradient of an LSTM's cell, or a share of that of a GRU's hidden
-  /// state.
-  Array retreat(int64_t step, X dh, X carried, X d_input, X d_hidden) const {
+  /// through the product: the gradient of an LSTM's cell, or a share of a GRU's hidden state's.
+  Array retreat(int64_t step, const Slopes& slopes, X dh, X carried, X d_input, X d_hidden) const {
     if (kind_ < RnnCell::Lstm) {
       const Array h = at(output_, step);
       assign(d_input, kind_ == RnnCell::Tanh ? dh * (1 - square(h)) : where(h <= 0, 0, dh));
       return {};
     }
-    const Array gates = at(gates_, step);
+    const auto write = [&](X gradients, int number, X d_state) {
+      map_into(gate(gradients, number), MapOp::Mul, wide_,
+               {d_state, gate(at(slopes.gates, step), number)});
+    };
+    const Array through_inner = dh * at(slopes.inner, step);
     if (kind_ == RnnCell::Lstm) {
-      const Array admit = sigmoid(gate(gates, 0)), keep = sigmoid(gate(gates, 1));
-      const Array fresh = tanh(gate(gates, 2)), show = sigmoid(gate(gates, 3));
-      const Array shown = tanh(at(extra_, step));
-      const Array dc = plus(dh * show * (1 - square(shown)), carried);
-      assign(gate(d_input, 0), dc * fresh * admit * (1 - admit));
-      assign(gate(d_input, 1), dc * cell_before(step) * keep * (1 - keep));
-      assign(gate(d_input, 2), dc * admit * (1 - square(fresh)));
-      assign(gate(d_input, 3), dh * shown * show * (1 - show));
-      return dc * keep;
+      const Array dc = plus(through_inner, carried);
+      for (int number = 0; number < 4; ++number) write(d_input, number, number < 3 ? dc : dh);
+      return dc * at(slopes.keep, step);
     }
-    const Array reset = sigmoid(gate(gates, 0)), keep = sigmoid(gate(gates, 1));
-    const Array fresh = tanh(gate(gates, 2)), d_fresh = dh * (1 - keep) * (1 - square(fresh));
-    const Array d_reset = d_fresh * at(extra_, step) * reset * (1 - reset);
-    const Array d_keep = dh * (hidden_before(step) - fresh) * keep * (1 - keep);
-    for (X gradients : {d_input, d_hidden}) {
-      assign(gate(gradients, 0), d_reset);
-      assign(gate(gradients, 1), d_keep);
+    for (int number = 0; number < 3; ++number) {
+      write(d_input, number, dh);
+      write(d_hidden, number, number < 2 ? dh : through_inner);
     }
-    assign(gate(d_input, 2), d_fresh);
-    assign(gate(d_hidden, 2), d_fresh * reset);
-    return dh * keep;
+    return dh * at(slopes.keep, step);
   }
 
   const Array &x_, &input_weight_, &hidden_weight_;

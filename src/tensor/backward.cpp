@@ -137,15 +137,14 @@ class Pass {
   void differentiate(Node& node, bool seeds_exclusive) {
     needed_.clear();
     for (int i = 0; i < node.argument_count; ++i) needed_.push_back(wanted(node.slots[i].edge));
-    if (std::ranges::count(needed_, 1) == 0) return;
+    const auto needed_count = std::ranges::count(needed_, 1);
+    if (needed_count == 0) return;
     const std::optional<Part> part = call_backward(node);
 
     // A result is exclusive unless it is, or is a view of, something that has other users.
     const auto shared = [&](int i) {
       const auto same = [&](const Array& other) { return other.storage == results_[i].storage; };
-      if (std::ranges::any_of(seeds_, same)) {
-        return !seeds_exclusive || std::ranges::count(needed_, 1) > 1;
-      }
+      if (std::ranges::any_of(seeds_, same)) return !seeds_exclusive || needed_count > 1;
       return std::ranges::any_of(node.slots, same, &Slot::array) ||
              std::ranges::count_if(results_, same) > 1;
     };

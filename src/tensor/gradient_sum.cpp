@@ -32,9 +32,24 @@ bool GradientSum::pieces_tile(const Array& model) const {
   return covered == model.size(dim);
 }
 
+Array GradientSum::tiles_in_place(const Array& model) const {
+  const Array whole = pieces_[0].gradient.with(dense_like(model.layout, model.shape()));
+  const auto in_place = [&](const Piece& piece) {
+    const auto& [part, gradient] = piece;
+    const Layout place = whole.narrow(part.dim, part.start, gradient.size(part.dim)).layout;
+    return gradient.storage == whole.storage && gradient.layout.offset == place.offset &&
+           same_strides(gradient.layout, place);
+  };
+  return std::ranges::all_of(pieces_, in_place) ? whole : Array();
+}
+
 Array GradientSum::take(const Array& model) {
   if (pieces_.empty()) return std::move(total_);
   const bool tiled = !total_.defined() && pieces_tile(model);
+  if (Array whole = tiled ? tiles_in_place(model) : Array(); whole.defined()) {
+    pieces_.clear();
+    return whole;
+  }
   Array whole = allocate_like(model, model.dtype);
   if (!tiled) assign(whole, total_.defined() ? Term(total_) : Term(0));
   total_ = {};

@@ -24,6 +24,8 @@ class GradientSum {
   };
 
   bool pieces_tile(const Array& model) const;
+  /// The whole, if the tiles already lie side by side in one storage.
+  Array tiles_in_place(const Array& model) const;
 
   Array total_;
   std::vector<Piece> pieces_;

@@ -157,8 +157,8 @@ std::shared_ptr<Node> make_node(const Operation& operation, Values values, const
 }
 
 void link_view(TensorImpl& view, const Tensor& viewed) {
-  // With recording off, a view of a tensor that has history is as good as detached.
-  if (!grad_enabled() && requires_grad(*viewed.impl())) return;
+  view.hides_writes = !grad_enabled() && requires_grad(*viewed.impl());
+  if (view.hides_writes) return;
   view.base = owner_of(viewed).impl();
   view.revision = view.base->revision;
 }
@@ -172,6 +172,9 @@ void check_writable(const Tensor& target, bool source_requires_grad) {
   const TensorImpl& owner = is_view(impl) ? *impl.base : impl;
   require(!owner.collects_grad,
           "the target is a leaf that requires a gradient, or a view of one; write under NoGrad");
+  require(!owner.hides_writes,
+          "the target is a view, taken under NoGrad, of a tensor that requires a gradient; write "
+          "under NoGrad too");
   require(!(source_requires_grad || requires_grad(owner)) || !may_repeat(owner.layout),
           "no gradient can follow a write to a view of a tensor whose elements overlap");
 }

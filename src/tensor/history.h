@@ -55,6 +55,8 @@ struct TensorImpl : ops::Array {
   /// Counts changes to an owner's history. A view holds the count that its `edge` dates from.
   uint32_t revision = 0;
   bool collects_grad = false;
+  /// A view, taken with recording off, of a tensor that has history.
+  bool hides_writes = false;
 
   // Under ops::history_mutex().
   std::weak_ptr<ops::Node> leaf_node;

@@ -1,6 +1,7 @@
 #include "tensor/maths.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace anydnn::ops {
 namespace {
@@ -14,6 +15,16 @@ DType computed_in(MapOp op, DType type) {
                           (op >= MapOp::And && op <= MapOp::Xor) ||
                           (op >= MapOp::Equal && op <= MapOp::LessEqual);
   return takes_bool ? DType::Bool : DType::Int32;
+}
+
+/// A real number becomes an integer as an element would: it saturates, and NaN gives 0.
+Scalar converted(Scalar number, DType type) {
+  if (number.dtype() != DType::Float64 || is_floating(type) || type == DType::Bool) return number;
+  const auto real = number.as<double>();
+  const int64_t most = type == DType::Int32 ? INT32_MAX : INT64_MAX;
+  if (std::isnan(real)) return 0;
+  if (real >= static_cast<double>(most)) return most;
+  return static_cast<int64_t>(std::max(real, -static_cast<double>(most) - 1));
 }
 
 bool fills(const Array& x, const Dims& shape) {
@@ -36,6 +47,11 @@ DType promote(DType a, DType b) {
   if (low == DType::UInt8 && high == DType::Int8) return DType::Int16;
   if (low == DType::Float16 && high == DType::BFloat16) return DType::Float32;
   return high;
+}
+
+bool is_wide(const Term& term) {
+  return term.array == nullptr && term.number.dtype() == DType::Int64 &&
+         term.number.as<int64_t>() != term.number.as<int32_t>();
 }
 
 DType common_type(Terms terms) {
@@ -72,13 +88,17 @@ Array allocate_for(Terms terms, DType type) {
 }
 
 void map_into(const Array& out, MapOp op, DType type, Terms inputs) {
-  const Primitive primitive{.map = op, .type = computed_in(op, type)};
+  Primitive primitive{.map = op, .type = computed_in(op, type)};
+  if (primitive.type == DType::Int32 && std::ranges::any_of(inputs, is_wide)) {
+    primitive.type = DType::Int64;
+  }
   graph::Argument arguments[3];
   std::optional<Layout> broadcast[3];
   size_t count = 0;
   for (const Term& term : inputs) {
     if (term.array == nullptr) {
-      arguments[count] = graph::Argument::scalar(term.number, primitive.type);
+      arguments[count] =
+          graph::Argument::scalar(converted(term.number, primitive.type), primitive.type);
     } else if (term.array->shape() == out.shape()) {
       arguments[count] = term.array->argument();
     } else {

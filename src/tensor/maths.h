@@ -21,6 +21,8 @@ struct Term {
 };
 using Terms = std::initializer_list<Term>;
 
+/// Whether a term is an integer that would wrap round in Int32.
+bool is_wide(const Term& term);
 /// The narrowest type that holds both.
 DType promote(DType a, DType b);
 /// PyTorch's promotion: numbers and 0-d tensors count only when they are of a higher category.

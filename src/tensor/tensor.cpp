@@ -64,6 +64,7 @@ Tensor Tensor::set_requires_grad(bool enabled) const {
   require(is_floating(dtype()),
           "set_requires_grad: only floating-point tensors have gradients, got {}", dtype());
   impl_->collects_grad = enabled;
+  impl_->hides_writes = false;
   impl_->edge = {};
   impl_->base = nullptr;
   ++impl_->revision;
@@ -105,6 +106,7 @@ void Tensor::set_data(const Tensor& source) const {
   const std::scoped_lock lock(ops::history_mutex());
   static_cast<ops::Array&>(*impl_) = array_of(source);
   impl_->base = nullptr;
+  impl_->hides_writes = false;
   impl_->leaf_node.reset();
   impl_->grad = gradient;
 }
