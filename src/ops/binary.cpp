@@ -124,7 +124,7 @@ Array floor_remainder(X a, X b) {
 /// Small fixed exponents are exact and cheap as products.
 Array power(Term base, Term exponent, DType type) {
   if (base.array && !exponent.array && is_floating(type)) {
-    const Array x = cast(*base.array, compute_type(type));
+    Array x = cast(*base.array, compute_type(type));
     const auto number = exponent.number.as<double>();
     if (number == 1) return x;
     if (number == 2) return x * x;
@@ -346,7 +346,8 @@ Definition define_update(std::string_view name, const Direct& direct, const Oper
       fail(ErrorKind::InvalidArgument, "the tensors are on different devices, {} and {}",
            array.device->info().id, other.array->device->info().id);
     }
-    const Tensor target = call.tensor(0), operand = other.array ? call.tensor(1) : Tensor();
+    const Tensor& target = call.tensor(0);
+    const Tensor operand = other.array ? call.tensor(1) : Tensor();
     check_writable(target, tracked(operand));
     if (!tracked(target) && !tracked(operand)) {
       map_into(array, direct.op, type, {array, other});

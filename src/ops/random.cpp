@@ -61,7 +61,7 @@ Array randn(Forward& call) {
 
 Array randint(Forward& call) {
   const int64_t low = call.integer(0), high = call.integer(1);
-  int64_t range;
+  int64_t range = 0;
   require(low < high && !__builtin_sub_overflow(high, low, &range),
           "the range [{}, {}) must hold between 1 and 2^63 - 1 numbers", low, high);
   Array result = allocate_shape(call.list(2), call.type(3), call.device(4));

@@ -93,6 +93,7 @@ class Pass {
   /// The nodes that the seeds can reach, earliest first.
   std::vector<const Node*> reachable() const {
     std::vector<const Node*> nodes;
+    nodes.reserve(pending_.size());
     for (const auto& [sequence, entry] : pending_) nodes.push_back(entry.node.get());
     std::unordered_set<const Node*> seen(nodes.begin(), nodes.end());
     for (size_t i = 0; i < nodes.size(); ++i) {

@@ -25,6 +25,7 @@ struct Argument {
   Argument(const Handle& handle) : value(ANYDNN_ARG_TENSOR(handle.get())), tensor(handle) {}
   Argument(bool flag) : value(ANYDNN_ARG_BOOL(flag)) {}
   Argument(int number) : value(ANYDNN_ARG_INT(number)) {}
+  Argument(int64_t number) : value(ANYDNN_ARG_INT(number)) {}
   Argument(double number) : value(ANYDNN_ARG_REAL(number)) {}
   Argument(anydnn_device* device) : value(ANYDNN_ARG_DEVICE(device)) {}
   Argument(const Ints& values) : list(std::make_shared<Ints>(values)) {

@@ -213,6 +213,13 @@ TEST(Table, EveryOperationSurvivesWrongArguments) {
                            -7,
                            0,
                            1 << 30,
+                           INT64_MAX,
+                           INT64_MIN,
+                           Ints{INT64_MIN},
+                           Ints{INT64_MAX, INT64_MAX},
+                           constant({1}),
+                           constant({0, 4, 5, 5}),
+                           constant({2, 0, 5, 5}),
                            std::nan(""),
                            Ints{},
                            Ints{-3, INT64_MAX},
@@ -223,17 +230,27 @@ TEST(Table, EveryOperationSurvivesWrongArguments) {
                            constant({1, 1, 1, 1, 1, 1, 1, 2}),
                            integers({0, 1}, {2}),
                            open_device()};
-  anydnn_set_grad_enabled(false);
   for (const anydnn_op* op : all_ops()) {
     const anydnn_op_info info = info_of(op);
     const Arguments sample =
         special.contains(info.name) ? special.at(info.name) : from_signature(info.signature);
     for (size_t i = 0; i < sample.size() * wrong.size(); ++i) {
-      std::vector<anydnn_value> values = values_of(sample);
-      values[i / wrong.size()] = wrong[i % wrong.size()].value;
-      // The results are dropped, so nothing is computed.
+      Arguments arguments = sample;
+      arguments[i / wrong.size()] = wrong[i % wrong.size()];
+      anydnn_tensor* output = nullptr;
       const anydnn_status status =
-          anydnn_call(op, values.data(), values.size(), nullptr, 0, nullptr);
+          anydnn_call(op, values_of(arguments).data(), arguments.size(), &output, 1, nullptr);
+      if (const Handle y = own(output); y && describe(y).requires_grad) {
+        // The gradients are dropped, so nothing is computed.
+        for (const Argument& argument : arguments) {
+          anydnn_tensor *input = argument.tensor.get(), *found = nullptr;
+          if (!input || !describe(argument.tensor).requires_grad) continue;
+          EXPECT_NE(anydnn_gradients(&output, &output, 1, &input, 1, true, &found),
+                    ANYDNN_INTERNAL_ERROR)
+              << anydnn_last_error();
+          EXPECT_TRUE(!found || shape_of(own(found)) == shape_of(argument.tensor)) << info.name;
+        }
+      }
       EXPECT_NE(status, ANYDNN_INTERNAL_ERROR) << anydnn_last_error();
       EXPECT_TRUE(status == ANYDNN_OK ||
                   std::string_view(anydnn_last_error()).find(info.name) != std::string::npos)
@@ -242,7 +259,6 @@ TEST(Table, EveryOperationSurvivesWrongArguments) {
     EXPECT_NE(anydnn_device_synchronize(open_device()), ANYDNN_INTERNAL_ERROR)
         << info.name << ": " << anydnn_last_error();
   }
-  anydnn_set_grad_enabled(true);
 }
 
 TEST(Table, BackwardRefusesTensorsThatDoNotBelongToTheCall) {
