@@ -49,7 +49,7 @@ void create(Instance& result) {
 
   VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                 .pEngineName = "anydnn",
-                                .apiVersion = VK_API_VERSION_1_2};
+                                .apiVersion = VK_API_VERSION_1_3};
   VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                             .pApplicationInfo = &application};
   VkDebugUtilsMessengerCreateInfoEXT messenger{

@@ -250,8 +250,9 @@ void describe_compute(Chip& chip, const Features& has, const Properties& propert
       settings.enabled(Feature::MatrixUnits)) {
     can.matrix_units = matrix_units(chip, has);
   }
+  bool spirv_1_6 = properties.head.properties.apiVersion >= VK_API_VERSION_1_3;
   can.matrix_row_operations =
-      !can.matrix_units.empty() && has.matrices2.cooperativeMatrixReductions &&
+      spirv_1_6 && !can.matrix_units.empty() && has.matrices2.cooperativeMatrixReductions &&
       has.matrices2.cooperativeMatrixConversions && settings.enabled(Feature::MatrixRowOperations);
 }
 

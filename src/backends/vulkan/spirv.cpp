@@ -17,8 +17,11 @@ std::vector<uint32_t> to_spirv(const std::string& source) {
   glslang::TShader shader(EShLangCompute);
   shader.setStrings(&characters, 1);
   shader.setEnvInput(glslang::EShSourceGlsl, EShLangCompute, glslang::EShClientVulkan, 100);
-  shader.setEnvClient(glslang::EShClientVulkan, glslang::EShTargetVulkan_1_2);
-  shader.setEnvTarget(glslang::EShTargetSpv, glslang::EShTargetSpv_1_5);
+  bool newer = source.find("GL_NV_cooperative_matrix2") != source.npos;
+  shader.setEnvClient(glslang::EShClientVulkan,
+                      newer ? glslang::EShTargetVulkan_1_3 : glslang::EShTargetVulkan_1_2);
+  shader.setEnvTarget(glslang::EShTargetSpv,
+                      newer ? glslang::EShTargetSpv_1_6 : glslang::EShTargetSpv_1_5);
   if (!shader.parse(GetDefaultResources(), 460, false, kRules)) {
     fail(ErrorKind::Internal, "glslang refused a kernel: {}", shader.getInfoLog());
   }
