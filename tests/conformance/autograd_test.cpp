@@ -91,9 +91,10 @@ TEST_F(Autograd, FlowsAcrossDevicesAndTypes) {
 TEST_F(Autograd, SetDataReachesEveryHandle) {
   Tensor x = leaf({1, 2});
   Tensors handles = {x};
+  x.set_grad(tensor_of({1, 1}));
   x.set_data(tensor_of({5, 6}, DType::Float16));
   sum(square(handles[0])).backward();
-  EXPECT_EQ(mismatch(x.grad(), array_of({10, 12}, {2}, DType::Float16)), "");
+  EXPECT_EQ(mismatch(x.grad(), array_of({11, 13}, {2}, DType::Float16)), "");
 }
 
 TEST_F(Autograd, LongChainNeedsNoDeepStack) {
@@ -103,6 +104,49 @@ TEST_F(Autograd, LongChainNeedsNoDeepStack) {
   y.backward();
   EXPECT_EQ(y.item(), 50001);
   EXPECT_EQ(x.grad().item(), 1);
+}
+
+/// Random views, and writes through them, of square matrices. No step saves a tensor for its
+/// gradient, so every such program is valid.
+template <typename T>
+std::vector<T> write_through_views(const std::vector<T>& x, uint64_t seed) {
+  Generator random(seed);
+  std::vector<T> pool = {clone(x[0]), x[1] * 2, clone(x[2])};
+  auto corner = [&](int64_t size) {
+    T view = pool[random.integer(0, std::ssize(pool) - 1)];
+    if (view.size(0) < size) view = pool[0];
+    for (int dim = 0; dim < 2; ++dim) {
+      int64_t step = view.size(dim) >= 2 * size ? random.integer(1, 2) : 1;
+      int64_t start = random.integer(0, view.size(dim) - size * step);
+      view = slice(view, dim, start, start + size * step, step);
+    }
+    return random.integer(0, 1) == 0 ? view : transpose(view);
+  };
+  for (int step = 0; step < 10; ++step) {
+    int64_t size = random.integer(1, 6);
+    T a = corner(size);
+    T b = corner(size);
+    switch (random.integer(0, 7)) {
+      case 0: copy_(a, b); break;
+      case 1: add_(a, b); break;
+      case 2: sub_(diagonal(a), select(b, 0, 0)); break;
+      case 3: mul_(a, -2); break;
+      case 4: fill_(select(a, 1, 0), 1); break;
+      case 5: add_(a, sum(b, {0})); break;
+      case 6: pool.push_back(a); break;
+      default: pool.push_back(a - b); break;
+    }
+  }
+  return pool;
+}
+
+TEST_F(Autograd, RandomWritesThroughViews) {
+  auto matrix = [&] { return whole({6, 6}, -3, 3, type()); };
+  for (int seed = 0; seed < by_coverage(1, 4, 400); ++seed) {
+    check({matrix(), matrix(), matrix().constant()}, NAMED(text("seed {}", seed)),
+          [&](const auto& x) { return write_through_views(x, seed); });
+    verify();
+  }
 }
 
 template <typename T>

@@ -58,7 +58,7 @@ TEST(Reference, RoundsAsTheFormatsDo) {
 
 TEST(Reference, GradientsMatchCentralDifferences) {
   Generator generator(1);
-  Array point = generate({1, 2, 4, 3}, Float64, [&](Dims) { return generator.real(-1, 1); });
+  Array point = generator.array({1, 2, 4, 3}, -1, 1, Float64);
   auto loss = [](const Array& x) {
     Array mixed = attention(x, tanh(x), layer_norm(x, {3}), {.causal = true});
     return logsumexp(conv(mixed, sigmoid(x), {}, {.padding = {1}}))[0];

@@ -243,6 +243,7 @@ TEST_P(Elementwise, BinaryGradients) {
     check({positive, a}, NAMED(op.name), op);
     if (op.on_device != anydnn::pow) check({a, positive}, NAMED(op.name), op);
   }
+  check({a, positive}, NAMED(kFloorDivide.name), kFloorDivide);
 }
 
 TEST_P(Elementwise, HostNumbersOnEitherSide) {

@@ -116,6 +116,9 @@ TEST_F(Errors, BadIndexIsRaisedAtTheNextSynchronisation) {
     }
   }
   refused({"select", "7"}, [&] { select(table, 0, 7); }, ErrorKind::IndexOutOfRange);
+  refused(
+      {"index_select"}, [] { index_select(empty({0}), 0, zeros({1}, Int64)); },
+      ErrorKind::IndexOutOfRange);
   EXPECT_EQ(download(table), Values(5, 1));
 }
 

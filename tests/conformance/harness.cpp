@@ -34,6 +34,11 @@ Coverage coverage() {
   return Device().info().is_gpu ? Coverage::Gpu : Coverage::SoftwareDriver;
 }
 
+int by_coverage(int on_software_driver, int on_gpu, int in_full) {
+  if (coverage() == Coverage::Full) return in_full;
+  return coverage() == Coverage::Gpu ? on_gpu : on_software_driver;
+}
+
 double Generator::real(double low, double high) {
   uint64_t bits = state_ += 0x9e3779b97f4a7c15;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
@@ -43,6 +48,10 @@ double Generator::real(double low, double high) {
 
 int64_t Generator::integer(int64_t low, int64_t high) {
   return low + static_cast<int64_t>(real(0, static_cast<double>(high - low + 1)));
+}
+
+Array Generator::array(const Dims& shape, double low, double high, DType type) {
+  return generate(shape, type, [&](Dims) { return round_to(type, real(low, high)); });
 }
 
 Values Generator::permutation(int64_t count) {
@@ -71,6 +80,7 @@ void Conformance::SetUp() {
 
 void Conformance::TearDown() {
   EXPECT_NO_THROW(verify());
+  RecordProperty("kernels_compiled_so_far", Device().counters().kernels_compiled);
   graph::testing::set_guarded(false);
   graph::testing::set_unfused(false);
   graph::testing::force_candidate(-1);
@@ -83,9 +93,7 @@ Operand Conformance::uniform(const Dims& shape) {
 
 Operand Conformance::uniform(const Dims& shape, double low, double high,
                              std::optional<DType> type) {
-  DType chosen = type.value_or(this->type());
-  return generate(shape, chosen,
-                  [&](Dims) { return round_to(chosen, generator_.real(low, high)); });
+  return generator_.array(shape, low, high, type.value_or(this->type()));
 }
 
 Operand Conformance::whole(const Dims& shape, int64_t low, int64_t high, DType type) {
@@ -123,49 +131,65 @@ void Conformance::for_each_candidate(const std::function<void()>& checks) {
   graph::testing::force_candidate(-1);
 }
 
-bool Conformance::takes_next_check() {
+std::vector<Conformance::Trial> Conformance::trials(const Operands& operands) {
   int number = checks_++;
-  if (!samples_ || number == 0) return true;
   // Drawn, not counted, so that the sample does not fall in step with a test's loops.
   Generator draw(number * 16 + static_cast<int>(type()));
-  return draw.integer(1, sampling_period(type())) == 1;
-}
+  if (samples_ && number > 0 && draw.integer(1, sampling_period(type())) > 1) return {};
+  std::vector<Trial> all = {{operands}};
+  if (Device().id() != "cpu") return all;
 
-Tensors Conformance::leaves(const Operands& operands) {
-  Tensors tensors;
-  for (const Operand& operand : operands) {
-    tensors.push_back(operand.differentiable ? operand.tensor.detach().set_requires_grad()
-                                             : operand.tensor);
+  for (Placement placement : {Placement::Reversed, Placement::Gapped}) {
+    all.push_back({operands, placement, placement == Placement::Gapped});
+    for (Operand& operand : all.back().operands) {
+      if (operand.tensor.defined()) operand = operand.placed(placement);
+    }
   }
-  return tensors;
-}
-
-Arrays Conformance::variables(const Operands& operands) {
-  Arrays arrays;
-  for (const Operand& operand : operands) {
-    arrays.push_back(operand.differentiable ? map(operand.values, variable) : operand.values);
+  if (type() != DType::Float32 ||
+      std::ranges::count(operands, true, &Operand::differentiable) < 2) {
+    return all;
   }
-  return arrays;
+  for (size_t alone = 0; alone < operands.size(); ++alone) {
+    if (!operands[alone].differentiable) continue;
+    all.push_back({operands});
+    for (size_t i = 0; i < operands.size(); ++i) all.back().operands[i].differentiable = i == alone;
+  }
+  return all;
 }
 
-Expression Conformance::with_operands(Expression expression, const Operands& operands) {
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Tensor& x = operands[i].tensor;
-    if (!x.defined()) continue;
-    expression.name += text("\n  x[{}]: {} {}", i, x.dtype(), x.shape());
-    if (!x.is_contiguous()) expression.name += text(", strides {}", x.strides());
-    if (x.offset() != 0) expression.name += text(", offset {}", x.offset());
+Expression Conformance::begin(Trial& trial, Expression expression) {
+  for (const Operand& operand : trial.operands) {
+    const Tensor& x = operand.tensor;
+    if (x.defined()) {
+      expression.name += text("\n  x[{}]: {} {}", trial.tensors.size(), x.dtype(), x.shape());
+      if (!x.is_contiguous()) expression.name += text(", strides {}", x.strides());
+      if (x.offset() != 0) expression.name += text(", offset {}", x.offset());
+      if (!operand.differentiable) expression.name += ", constant";
+    }
+    trial.tensors.push_back(operand.differentiable ? x.detach().set_requires_grad() : x);
+    trial.arrays.push_back(operand.differentiable ? map(operand.values, variable) : operand.values);
   }
   return expression;
+}
+
+Operand Conformance::upstream_gradient(const Trial& trial, const Array& result, int number) const {
+  // Apart from generator_, so that a check has the same data whichever others run.
+  Generator random(checks_ * 1000 + number);
+  Dims shape = result.shape();
+  if (trial.broadcasts_gradient && shape.size() > 2) shape[0] = 1;
+  Operand gradient(random.array(shape, -1, 1, result.dtype()), trial.gradient_placement);
+  gradient.tensor = expand(gradient.tensor, result.shape());
+  gradient.values = expand(gradient.values, result.shape());
+  return gradient;
 }
 
 void Conformance::report(const Expression& expression, const std::string& problem) {
   ADD_FAILURE_AT(expression.file, expression.line) << expression.name << ": " << problem;
 }
 
-void Conformance::expect_with_gradients(const Expression& expression, const Tensors& tensors,
-                                        const Tensors& got, const Arrays& arrays,
-                                        const Arrays& expected, bool composite) {
+void Conformance::expect_with_gradients(const Expression& expression, const Trial& trial,
+                                        const Tensors& got, const Arrays& expected,
+                                        bool composite) {
   if (got.size() != expected.size()) {
     return report(expression, text("{} results, expected {}", got.size(), expected.size()));
   }
@@ -178,7 +202,7 @@ void Conformance::expect_with_gradients(const Expression& expression, const Tens
     Tolerance own = composite ? Tolerance{got[i].dtype()} : Tolerance{};
     expect(suffixed(expression, text("\n  result {}", i)), got[i], expected[i], own);
     if (!is_floating(expected[i].dtype()) || got[i].shape() != expected[i].shape()) continue;
-    Operand gradient = uniform(expected[i].shape(), -1, 1, expected[i].dtype());
+    Operand gradient = upstream_gradient(trial, expected[i], i);
     std::ranges::copy(expected[i].values(), std::back_inserter(output_numbers));
     std::ranges::copy(gradient.values.values(), std::back_inserter(weights));
     if (!got[i].requires_grad()) continue;
@@ -189,15 +213,15 @@ void Conformance::expect_with_gradients(const Expression& expression, const Tens
 
   Tensors inputs;
   std::vector<size_t> positions;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].defined() || !tensors[i].requires_grad()) continue;
-    inputs.push_back(tensors[i]);
+  for (size_t i = 0; i < trial.operands.size(); ++i) {
+    if (!trial.operands[i].differentiable) continue;
+    inputs.push_back(trial.tensors[i]);
     positions.push_back(i);
   }
   Tensors found =
       outputs.empty() ? Tensors(inputs.size()) : gradients(outputs, inputs, output_gradients);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Array wanted = map(arrays[positions[i]], [&](Number x) { return by_node[x.node]; });
+    Array wanted = map(trial.arrays[positions[i]], [&](Number x) { return by_node[x.node]; });
     // An undefined gradient stands for zeros.
     Tensor gradient = found[i].defined() ? found[i] : upload(map(wanted, [](Number) { return 0; }));
     expect(suffixed(expression, text("\n  gradient of x[{}]", positions[i])), gradient, wanted,

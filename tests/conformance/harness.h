@@ -35,6 +35,7 @@ inline constexpr DType kAllTypes[] = {
 enum class Coverage { SoftwareDriver, Gpu, Full };
 /// Full on `cpu`, and wherever CONFORMANCE_FULL is set.
 Coverage coverage();
+int by_coverage(int on_software_driver, int on_gpu, int in_full);
 
 /// SplitMix64: the same sequence with every standard library.
 class Generator {
@@ -43,6 +44,7 @@ class Generator {
   double real(double low, double high);
   /// From `low` to `high`, both included.
   int64_t integer(int64_t low, int64_t high);
+  Array array(const Dims& shape, double low, double high, DType type);
   Values permutation(int64_t count);
 
  private:
@@ -139,30 +141,39 @@ class Conformance : public ::testing::Test {
     Tolerance tolerance;
   };
 
+  /// One run of a check.
+  struct Trial {
+    Operands operands;
+    Placement gradient_placement = Placement::Contiguous;
+    bool broadcasts_gradient = false;
+    Tensors tensors;
+    Arrays arrays;
+  };
+
   template <typename Function>
   void run(const Operands& operands, const Expression& expression, const Function& function,
            bool composite) {
-    if (!takes_next_check()) return;
-    Tensors tensors = leaves(operands);
-    Arrays arrays = variables(operands);
-    Expression described = with_operands(expression, operands);
-    try {
-      Results<Tensor> got = function(tensors);
-      Results<Array> expected = function(arrays);
-      expect_with_gradients(described, tensors, got.list, arrays, expected.list, composite);
-    } catch (const std::exception& error) {
-      report(described, error.what());
+    for (Trial& trial : trials(operands)) {
+      Expression described = begin(trial, expression);
+      try {
+        Results<Tensor> got = function(trial.tensors);
+        Results<Array> expected = function(trial.arrays);
+        expect_with_gradients(described, trial, got.list, expected.list, composite);
+      } catch (const std::exception& error) {
+        report(described, error.what());
+      }
     }
   }
 
-  bool takes_next_check();
-  static Tensors leaves(const Operands& operands);
-  static Arrays variables(const Operands& operands);
-  static Expression with_operands(Expression expression, const Operands& operands);
+  /// None if the check is not in the sample. The cpu, which compiles nothing, also tries other
+  /// placements, and each gradient alone.
+  std::vector<Trial> trials(const Operands& operands);
+  /// Fills in the trial's tensors and arrays, and adds their description to the expression.
+  static Expression begin(Trial& trial, Expression expression);
   static void report(const Expression& expression, const std::string& problem);
-  void expect_with_gradients(const Expression& expression, const Tensors& tensors,
-                             const Tensors& got, const Arrays& arrays, const Arrays& expected,
-                             bool composite);
+  Operand upstream_gradient(const Trial& trial, const Array& result, int number) const;
+  void expect_with_gradients(const Expression& expression, const Trial& trial, const Tensors& got,
+                             const Arrays& expected, bool composite);
 
   std::vector<Expectation> pending_;
   bool samples_ = true;

@@ -17,8 +17,8 @@ TEST_P(Views, Rearranging) {
   check({uniform({3, 1, 5})}, BOTH(expand(x[0], {2, -1, 4, 5})));
   check({uniform({})}, BOTH(expand(x[0], {3, 0})));
   check({uniform({3, 1, 5})}, BOTH(unsqueeze(squeeze(squeeze(x[0], 0), 1), -1)));
-  check({a}, BOTH(as_strided(x[0], {4, 3}, {1, 7}, 2)));
-  check({a}, BOTH(as_strided(x[0], {6, 4}, {2, 1}, 3)));  // overlapping windows
+  check({a}, BOTH(as_strided(contiguous(x[0]), {4, 3}, {1, 7}, 2)));
+  check({a}, BOTH(as_strided(contiguous(x[0]), {6, 4}, {2, 1}, 3)));  // overlapping windows
   check({a}, BOTH(reshape(x[0], {-1, 6})));
   check({a.placed(Reversed)}, BOTH(reshape(x[0], {2, 30})));
   check({a.placed(Gapped)}, BOTH(flatten(x[0], 1)));
@@ -125,7 +125,7 @@ TEST_P(InPlace, ThroughViews) {
   check({a, uniform({7, 5})}, WRITING(mul_(transpose(y), x[1])));
   check({a, row}, WRITING(div_(select(y, 0, 3), x[1])));
   check({a}, WRITING(fill_(diagonal(y, 1), 2.5)));
-  check({a}, WRITING(mul_(reshape(y, {35}), 3)));
+  check({a}, WRITING(mul_(reshape(select(y, 0, 1), {1, 7}), 3)));
   check({a, uniform({})}, WRITING(copy_(slice(y, 1, 2, 5), x[1])));
   check({a, whole({7}, -3, 3)}, WRITING(copy_(y, x[1])));
   check({a}, WRITING(add_(slice(y, 0, 2, 2), 1)));
@@ -138,7 +138,7 @@ TEST_P(InPlace, OverlappingSourceIsReadFirst) {
   check({line}, WRITING(copy_(y, flip(y, {0}))));
   check({uniform({70, 70})}, WRITING(add_(y, transpose(y))));
   check({uniform({70, 33})}, WRITING(sub_(y, select(y, 0, 0))));
-  check({uniform({70, 33})}, WRITING(sub_(y, amax(y.detach().to(type()), {1}, true))));
+  check_composite({uniform({70, 33})}, WRITING(sub_(y, mean(y, {1}, true))));
 }
 
 TEST_P(InPlace, GradientsFollowTheWrites) {

@@ -98,6 +98,7 @@ TEST_P(Normalisation, Batch) {
     if (shape[0] < 5) check(operands, BOTH(batch_norm(x[0], x[1], x[2], x[3], x[4])));
   }
   check({uniform({4, 3, 9})}, BOTH(batch_norm(x[0], {}, {}, {}, {}, true)));
+  check({uniform({0, 3, 9}), uniform({3})}, BOTH(batch_norm(x[0], {}, {}, x[1], {}, true)));
 }
 
 TEST_P(Normalisation, LayerAndRms) {

@@ -28,8 +28,16 @@ TEST_P(Matmul, Placements) {
   }
   check({uniform({40, 50}), uniform({37, 72})},
         BOTH(matmul(slice(x[0], 1, 8, 40), slice(x[1], 0, 5, 37))));
-  check({uniform({1, 24}), uniform({24, 1})},
+  check({uniform({1, 24}).constant(), uniform({24, 1}).constant()},
         BOTH(matmul(expand(x[0], {9, 24}), expand(x[1], {24, 16}))));
+}
+
+// The gradient that a sum passes back has no strides at all.
+TEST_P(Matmul, UnderASum) {
+  check_composite({uniform({24, 16}, 0, 1), uniform({16, 32}, 0, 1)},
+                  BOTH(mean(matmul(x[0], x[1]))));
+  check_composite({uniform({2, 3, 6, 6}, 0, 1), uniform({4, 3, 3, 3}, 0, 1)},
+                  BOTH(mean(avg_pool(conv(x[0], x[1])))));
 }
 
 TEST_P(Matmul, BatchesAndVectors) {

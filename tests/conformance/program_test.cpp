@@ -356,10 +356,7 @@ constexpr int kParts = 8;
 class Programs : public Conformance, public ::testing::WithParamInterface<int> {
  protected:
   /// Runs `attempt`, which returns a problem or nothing, for this part's share of the seeds.
-  void for_seeds(int on_software_driver, int on_gpu, int in_full,
-                 const std::function<std::string(int seed)>& attempt) {
-    int counts[] = {on_software_driver, on_gpu, in_full};
-    int count = counts[static_cast<int>(coverage())];
+  void for_seeds(int count, const std::function<std::string(int seed)>& attempt) {
     if (GetParam() >= count) GTEST_SKIP() << "not sampled";
     for (int seed = GetParam(); seed < count; seed += kParts) {
       // Guards hide the reuse of memory, and its absence hides stray writes.
@@ -385,16 +382,17 @@ std::string run_once(int seed, Generator& data, int steps, bool reads) {
 }
 
 TEST_P(Programs, Short) {
-  for_seeds(8, 48, 4000, [&](int seed) { return run_once(seed, generator_, 30, true); });
+  for_seeds(by_coverage(8, 48, 4000),
+            [&](int seed) { return run_once(seed, generator_, 30, true); });
 }
 
 TEST_P(Programs, ShortAndUnfused) {
   graph::testing::set_unfused(true);
-  for_seeds(1, 8, 400, [&](int seed) { return run_once(seed, generator_, 30, true); });
+  for_seeds(by_coverage(1, 8, 400), [&](int seed) { return run_once(seed, generator_, 30, true); });
 }
 
 TEST_P(Programs, RepeatedWithNewData) {
-  for_seeds(3, 16, 400, [&](int seed) {
+  for_seeds(by_coverage(3, 16, 400), [&](int seed) {
     std::string problem;
     for (int round = 0; round < 6 && problem.empty(); ++round) {
       problem = run_once(10000 + seed, generator_, 25, seed % 2 == 0);
@@ -405,7 +403,7 @@ TEST_P(Programs, RepeatedWithNewData) {
 
 // Like a training loop that never reads: the tape cuts it into windows, and replays them.
 TEST_P(Programs, LoopLongerThanTheTape) {
-  for_seeds(1, 8, 48, [&](int seed) {
+  for_seeds(by_coverage(1, 8, 48), [&](int seed) {
     Program outer(0, generator_);
     Variables state = {outer.input({8, 16}), outer.input({4, 5, 8}), outer.input({33})};
     std::string body;
@@ -422,7 +420,8 @@ TEST_P(Programs, LoopLongerThanTheTape) {
 
 // On a GPU driver, each of these would compile a thousand kernels.
 TEST_P(Programs, LongerThanTheTape) {
-  for_seeds(0, 0, 24, [&](int seed) { return run_once(30000 + seed, generator_, 3000, false); });
+  for_seeds(by_coverage(0, 0, 24),
+            [&](int seed) { return run_once(30000 + seed, generator_, 3000, false); });
 }
 
 }  // namespace

@@ -140,9 +140,9 @@ TEST_P(Statistics, SpecialValues) {
 }
 
 TEST_P(Statistics, Softmax) {
-  const Case kCases[] = {{{5, 67}, {1}},        {{130, 10}, {-1}}, {{4, 1024}, {1}},
-                         {{2, 20001}, {1}},     {{3, 33, 5}, {1}}, {{3, 1}, {1}},
-                         {{9, 7}, {0}, Gapped}, {{0, 4}, {1}}};
+  const Case kCases[] = {
+      {{5, 67}, {1}},    {{130, 10}, {-1}}, {{4, 1024}, {1}},          {{2, 20001}, {1}},
+      {{3, 33, 5}, {1}}, {{3, 1}, {1}},     {{2, 9, 7}, {-2}, Gapped}, {{0, 4}, {1}}};
   for (const Case& c : kCases) {
     Operand a = uniform(c.shape, -4, 4).placed(c.placement);
     check({a}, BOTH(softmax(x[0], c.dims[0])));

@@ -129,7 +129,7 @@ struct Network {
   RnnOptions options = {};
   bool has_states = true;
   bool has_biases = true;
-  int64_t steps = 4, batch = 3, features = 5, size = 7;
+  int64_t steps = 4, batch = 3, features = 5, size = 13;
 
   template <typename T>
   auto operator()(const std::vector<T>& x) const {
@@ -189,7 +189,7 @@ TEST_P(Recurrent, DropoutActsOnlyBetweenLayers) {
   for (const Operand& operand : operands_of(plain)) x.push_back(operand.tensor);
   RnnResult without = plain(x);
   RnnResult with = dropping(x);
-  Array first_layer = array_of(download(select(without.hidden, 0, 0)), {3, 7}, type());
+  Array first_layer = array_of(download(select(without.hidden, 0, 0)), {3, 13}, type());
   expect(NAMED("the first layer"), select(with.hidden, 0, 0), first_layer * 1,
          {.intermediate = type()});
   EXPECT_NE(download(with.output), download(without.output));

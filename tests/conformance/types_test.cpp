@@ -170,6 +170,20 @@ TEST_P(IntegerMaths, RealFunctionsGiveFloat32) {
   expect(NAMED("times 0.5"), a.tensor * 0.5, a.values.to(Float32) * 0.5);
 }
 
+TEST_P(IntegerMaths, ComparesWithNumbersBeyondTheType) {
+  Tensor x = tensor_of({0, 1, 100}, type());
+  for (int64_t large : {int64_t{257}, int64_t{65537}, (int64_t{1} << 32) + 1}) {
+    expect(NAMED("lt"), lt(x, large), array_of({1, 1, 1}, {3}, Bool));
+    expect(NAMED("eq"), eq(x, large), array_of({0, 0, 0}, {3}, Bool));
+  }
+}
+
+TEST_P(IntegerMaths, MatrixProductWraps) {
+  Operand a = whole({2, 5, 33}, -50, 50, type());
+  Operand b = whole({33, 7}, -50, 50, type());
+  check({a, b}, BOTH(matmul(x[0], x[1])));
+}
+
 TEST_F(BooleanMaths, TruthTables) {
   Tensor a = tensor_of({0, 0, 1, 1}, Bool);
   Tensor b = tensor_of({0, 1, 0, 1}, Bool);
