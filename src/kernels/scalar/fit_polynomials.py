@@ -21,7 +21,11 @@ def series(function, known, low, high):
     def of_length(terms):
         rest, error = fit(
             lambda x: (function(x) - mp.polyval(known[::-1], x)) / x ** len(known),
-            lambda x: abs(x ** len(known) / function(x)), low, high, terms)
+            lambda x: abs(x ** len(known) / function(x)),
+            low,
+            high,
+            terms,
+        )
         return known + rest, error
 
     return of_length
@@ -32,18 +36,30 @@ def odd(function):
 
 
 def erfc_exponent(terms):
-    return fit(lambda u: mp.log(mp.erfc(1 + u), 2), lambda u: mp.erfc(1 + u), 0,
-               ERF_SPAN[bits], terms)
+    return fit(
+        lambda u: mp.log(mp.erfc(1 + u), 2), lambda u: mp.erfc(1 + u), 0, ERF_SPAN[bits], terms
+    )
 
 
 ERF_SPAN = {24: 3, 53: 5}
 TABLES = [
-    ("kExpm1", "expm1(x) / x for |x| <= 0.7", series(lambda x: mp.expm1(x) / x, [1, 0.5], -0.7, 0.7)),
-    ("kLog1p", "log1p(x) / x for x in [-0.293, 0.415]",
-     series(lambda x: mp.log1p(x) / x, [1], -0.293, 0.415)),
+    (
+        "kExpm1",
+        "expm1(x) / x for |x| <= 0.7",
+        series(lambda x: mp.expm1(x) / x, [1, 0.5], -0.7, 0.7),
+    ),
+    (
+        "kLog1p",
+        "log1p(x) / x for x in [-0.293, 0.415]",
+        series(lambda x: mp.log1p(x) / x, [1], -0.293, 0.415),
+    ),
     ("kTanh", "tanh(x) / x in x^2, for |x| <= 0.625", series(odd(mp.tanh), [1], 0, 0.625**2)),
     ("kSin", "sin(x) / x in x^2, for |x| <= 0.79", series(odd(mp.sin), [1], 0, 0.79**2)),
-    ("kCos", "cos(x) in x^2, for |x| <= 0.79", series(lambda z: mp.cos(mp.sqrt(z)), [1], 0, 0.79**2)),
+    (
+        "kCos",
+        "cos(x) in x^2, for |x| <= 0.79",
+        series(lambda z: mp.cos(mp.sqrt(z)), [1], 0, 0.79**2),
+    ),
     ("kAtan", "atan(x) / x in x^2, for |x| <= 1", series(odd(mp.atan), [1], 0, 1)),
     ("kErf", "erf(x) / x in x^2, for |x| <= 1", series(odd(mp.erf), [], 0, 1)),
     ("kErfcExponent", "log2(erfc(1 + x)) for x in [0, 3], or [0, 5] in float64", erfc_exponent),

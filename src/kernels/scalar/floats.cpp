@@ -18,6 +18,40 @@ Value power_of_two_like(Value x, Value exponent) {
   return bitcast(biased << format.fraction_bits, x.type());
 }
 
+/// Float64 is only promised the accuracy of float32, so it must never go without its correction.
+/// It is moved to the middle of its range: x = value * 2^exponent.
+struct Moderated {
+  Value value, exponent;
+};
+
+Moderated moderate(Value x) {
+  const Value shift = x.builder().constant(Type::I32, 600);
+  const Value exponent = select(abs(x) > 0x1p400, shift, select(abs(x) < 0x1p-400, -shift, 0));
+  return {exact_mul(x, power_of_two_like(x, -exponent)), exponent};
+}
+
+Value corrected_quotient(Value a, Value b) {
+  const Value estimate = a / b;
+  Value inverse = 1 / b;
+  if (!is_single(b)) inverse = exact_fma(inverse, exact_fma(-b, inverse, 1), inverse);
+  const Value quotient = head(estimate);
+  const Value residual =
+      exact_fma(-quotient, exact_sub(b, head(b)), exact_fma(-quotient, head(b), a));
+  return corrected_or(exact_fma(residual, inverse, quotient),
+                      min(min(abs(a), abs(b)), abs(estimate)), estimate);
+}
+
+Value corrected_root(Value x) {
+  Value inverse = unary(ir::Op::Rsqrt, x);
+  if (!is_single(x)) {
+    inverse = exact_fma(0.5 * inverse, exact_fma(-exact_mul(x, inverse), inverse, 1), inverse);
+  }
+  const Value root = exact_mul(x, inverse), high = head(root);
+  const Value residual = exact_fma(exact_sub(high, root), high + root, exact_fma(-high, high, x));
+  const Value plain = select(x > 0, unary(ir::Op::Sqrt, x), select(x < 0, kNan, x));
+  return corrected_or(exact_fma(residual, 0.5 * inverse, root), x, plain);
+}
+
 }  // namespace
 
 Value times_sign_of(Value x, Value magnitude) {
@@ -69,32 +103,20 @@ Value evaluate(const Polynomial& polynomial, Value x, int skipped) {
 }
 
 Value divide(Value a, Value b) {
+  if (!is_single(a)) {
+    const Moderated dividend = moderate(a), divisor = moderate(b);
+    return scale(corrected_quotient(dividend.value, divisor.value),
+                 dividend.exponent - divisor.exponent);
+  }
   // Drivers multiply by a reciprocal, and that of a huge divisor is denormal.
-  const Value huge = abs(b) > std::ldexp(1.0, format_of(b).bias() - 2);
-  const Value shrink = select(huge, constant_like(b, 0.125), 1);
-  a = exact_mul(a, shrink);
-  b = exact_mul(b, shrink);
-
-  const Value estimate = a / b;
-  Value inverse = 1 / b;
-  // Float64 is only promised the accuracy of float32.
-  if (!is_single(b)) inverse = exact_fma(inverse, exact_fma(-b, inverse, 1), inverse);
-  const Value quotient = head(estimate);
-  const Value residual =
-      exact_fma(-quotient, exact_sub(b, head(b)), exact_fma(-quotient, head(b), a));
-  return corrected_or(exact_fma(residual, inverse, quotient),
-                      min(min(abs(a), abs(b)), abs(estimate)), estimate);
+  const Value shrink = select(abs(b) > 0x1p125, constant_like(b, 0.125), 1);
+  return corrected_quotient(exact_mul(a, shrink), exact_mul(b, shrink));
 }
 
 Value sqrt(Value x) {
-  Value inverse = unary(ir::Op::Rsqrt, x);
-  if (!is_single(x)) {
-    inverse = exact_fma(0.5 * inverse, exact_fma(-exact_mul(x, inverse), inverse, 1), inverse);
-  }
-  const Value root = exact_mul(x, inverse), high = head(root);
-  const Value residual = exact_fma(exact_sub(high, root), high + root, exact_fma(-high, high, x));
-  const Value plain = select(x > 0, unary(ir::Op::Sqrt, x), select(x < 0, kNan, x));
-  return corrected_or(exact_fma(residual, 0.5 * inverse, root), x, plain);
+  if (is_single(x)) return corrected_root(x);
+  const Moderated square = moderate(x);
+  return scale(corrected_root(square.value), square.exponent >> 1);
 }
 
 Value rsqrt(Value x) {

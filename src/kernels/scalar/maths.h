@@ -3,11 +3,11 @@
 //
 // Bounds on the error in float32 and float64, in units in the last place:
 //   0  Fmod, Min, Max and the roundings
-//   1  Div and Sqrt, which are exact when the result is representable (4 in the 40 lowest binades,
-//      where float64 is left to the driver)
+//   1  Div and Sqrt, which are exact when the result is representable (5 in float32 when an
+//      argument or the result is below 2^-86, or is the largest float)
 //   2  Rsqrt; Pow, which is exact for a representable integer power
-//   3  Log, Log1p, Erf
-//   4  Expm1, Sin, Cos, Atan2, for every argument
+//   3  Log, Log1p
+//   4  Erf, Expm1, Atan2; Sin and Cos, however large the angle
 //   8  Exp, Tanh
 //  12  Sigmoid
 // Denormal arguments and results may count as zero.
