@@ -2,6 +2,7 @@
 #include <forward_list>
 
 #include "capi/arguments.h"
+#include "tensor/history.h"
 
 using namespace anydnn;
 using namespace anydnn::capi;
@@ -122,7 +123,10 @@ anydnn_status anydnn_backward_reads(const anydnn_op* op, const bool* needed, siz
     operation.check_count(argument_count);
     const std::span arguments = checked(arguments_read, argument_count, "arguments_read");
     const std::span outputs = checked(outputs_read, output_count, "outputs_read");
-    const ops::Saved saved = operation.saved_for(flags_of(needed, argument_count));
+    ops::Saved saved = operation.saved_for(flags_of(needed, argument_count));
+    // These depend on where x lies in its storage, which a stand-in would not show.
+    if (&operation == &ops::kAsStrided || &operation == &ops::kAsStridedScatter)
+      saved |= ops::in(0);
     const bool reruns = operation.definition().compose != nullptr;
     for (size_t i = 0; i < arguments.size(); ++i)
       arguments[i] = reruns || (i < ops::kMostSaved && (saved & ops::in(i)));

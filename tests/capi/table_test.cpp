@@ -54,7 +54,7 @@ std::map<std::string, Arguments> samples() {
   return {
       {"adaptive_avg_pool", {image, two}},
       {"adaptive_max_pool", {image, two}},
-      {"as_strided", {x, Ints{2, 2}, Ints{1, 1}, 1}},
+      {"as_strided", {call("select", {x, 0, 1}), Ints{2, 2}, Ints{1, 1}, 3}},
       {"as_strided_scatter", {x, leaf({2}), two, Ints{3}, 1}},
       {"attention",
        {leaf({1, 2, 3, 16}), leaf({1, 1, 4, 16}), leaf({1, 1, 4, 16}), leaf({3, 4}), true, 0.25,
