@@ -205,8 +205,10 @@ TEST_P(Accuracy, RepresentableResultsAreExact) {
     }
     for (int base = 2; base <= 300; ++base) {
       // Products are exact in long double for as long as they fit T.
-      Real power = base;
-      for (int exponent = 1; T(power) == power; ++exponent, power *= base) {
+      Real power = 1;
+      for (int exponent = 1;; ++exponent) {
+        power *= base;
+        if (T(power) != power) break;
         powers.add(-base, exponent);
         if (exponent <= 12) powers.add(base / 64.0, exponent);
         if (std::has_single_bit<unsigned>(base)) powers.add(base, -exponent);

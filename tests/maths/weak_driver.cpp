@@ -73,7 +73,8 @@ class Interpreter {
           break;
         case Op::End:
           if (const Instruction& start = body_[partners_[id]]; start.op == Op::Loop) {
-            if ((values_[partners_[id]] += arg(start, 2)) < arg(start, 1)) id = partners_[id];
+            values_[partners_[id]] += arg(start, 2);
+            if (values_[partners_[id]] < arg(start, 1)) id = partners_[id];
           }
           break;
         default: values_[id] = compute(step);
