@@ -135,7 +135,10 @@ TEST(Products, ConvolutionAndItsGradientsAcrossTiles) {
   for (const ConvCase& c : {ConvCase{5, 23, 41, 19, 1, 1, 1},
                             {2, 21, 6, 402, 2, 2, 1},
                             {5, 23, 211, 211, 211, 1, 2},
-                            {3, 37, 20, 20, 20, 3, 2}}) {
+                            {3, 37, 20, 20, 20, 3, 2},
+                            // Large enough to be padded in slices.
+                            {3, 130, 170, 170, 170, 1, 1},
+                            {3, 130, 170, 2, 1, 2, 1}}) {
     SCOPED_TRACE(testing::Message() << c.inputs << " channels");
     const int64_t group_inputs = c.inputs / c.groups, group_outputs = c.outputs / c.groups;
     const Tensor x = integers({c.images, c.inputs, c.size, c.size}).set_requires_grad();
@@ -198,6 +201,7 @@ TEST(Lines, ScanAndScatterAcrossChunks) {
     if (i % 5003 > 0) running[i] += running[i - 1];
   }
   EXPECT_TRUE(agree(cumsum(x, 1), running));
+  EXPECT_TRUE(agree(transpose(cumsum(contiguous(transpose(x)), 0)), running));
   EXPECT_TRUE(agree(index_add(zeros({8, 5003}), 0, index, x.to(DType::Float32)), rows));
 }
 

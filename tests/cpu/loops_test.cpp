@@ -56,6 +56,8 @@ TEST(Loops, Float32FunctionsKeepTheirErrorBounds) {
                 {MapOp::Expm1, std::expm1, 3},
                 {MapOp::Log, std::log, 3},
                 {MapOp::Log1p, std::log1p, 4},
+                {MapOp::Sin, std::sin, 1},
+                {MapOp::Cos, std::cos, 1},
                 {MapOp::Tanh, std::tanh, 4},
                 {MapOp::Erf, std::erf, 3},
                 {MapOp::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 4},

@@ -33,18 +33,28 @@ struct Shape {
   bool depthwise;
 };
 
-/// An image with zeros around it. It is the operand itself where that will do.
-class PaddedImage {
+/// How many pixels of zeros surround an image.
+struct Margins {
+  Triple before, after;
+
+  Dims around(Dims sizes) const {
+    for (int axis = 0; axis < kAxes; ++axis) sizes[axis + 1] += before[axis] + after[axis];
+    return sizes;
+  }
+};
+
+/// Some images of an operand, with margins. It is the operand itself where that will do.
+class PaddedImages {
  public:
-  PaddedImage(const Operand& image, const Arguments& arguments, Triple before, Triple after,
-              bool depthwise)
-      : data(address_of(image, arguments)),
-        type(image.dtype),
-        layout(padded(image.layout.sizes, before, after)),
-        copied_(depthwise || layout.sizes != image.layout.sizes),
-        copy_(copied_ ? layout.numel() * held_bytes(type) + simd::kWidestVectorBytes : 0) {
-    if (!copied_) return;
-    fill(image.layout.sizes, before);
+  PaddedImages(const Operand& operand, const Arguments& arguments, Range images,
+               const Margins& margins, bool copied)
+      : data(address_of(operand, arguments) + images.first * image_bytes(operand)),
+        type(operand.dtype),
+        layout(Layout::contiguous(margins.around(first_images(operand, images.count)))),
+        first(images.first),
+        copy_(copied ? layout.numel() * held_bytes(type) + simd::kWidestVectorBytes : 0) {
+    if (!copied) return;
+    fill(first_images(operand, images.count), margins.before);
     data = copy_.data();
     type = compute_type(type);
   }
@@ -52,11 +62,17 @@ class PaddedImage {
   const std::byte* data;
   DType type;
   Layout layout;
+  int64_t first;  // the number of the first image in the operand
 
  private:
-  static Layout padded(Dims sizes, Triple before, Triple after) {
-    for (int axis = 0; axis < kAxes; ++axis) sizes[axis + 1] += before[axis] + after[axis];
-    return Layout::contiguous(sizes);
+  static Dims first_images(const Operand& operand, int64_t count) {
+    Dims sizes = operand.layout.sizes;
+    sizes[0] = count;
+    return sizes;
+  }
+
+  static int64_t image_bytes(const Operand& operand) {
+    return first_images(operand, 1).product() * size_of(operand.dtype);
   }
 
   void fill(const Dims& sizes, Triple before) const {
@@ -86,18 +102,32 @@ class PaddedImage {
     std::memset(copy_.data() + layout.numel() * bytes, 0, simd::kWidestVectorBytes);
   }
 
-  bool copied_;
   Scratch copy_;
 };
 
-PaddedImage padded_input(const Shape& shape, const Operand& x, const Arguments& arguments) {
+/// Calls visit(PaddedImages) on slices of the batch whose copies stay in the last cache.
+template <typename Visit>
+void for_each_slice(const Shape& shape, const Operand& operand, const Arguments& arguments,
+                    const Margins& margins, const Visit& visit) {
+  constexpr int64_t kSliceBytes = 4 << 20;
+  const Dims padded = margins.around(operand.layout.sizes);
+  const bool copied = shape.depthwise || padded != operand.layout.sizes;
+  const Range batch{0, padded[0]};
+  const int64_t slices = copied ? padded.product() * held_bytes(operand.dtype) / kSliceBytes : 1;
+  const int64_t length = ceil_div(batch.count, std::max<int64_t>(slices, 1));
+  for (int64_t first = 0; first < batch.count; first += length) {
+    visit(PaddedImages(operand, arguments, batch.part(first, length), margins, copied));
+  }
+}
+
+Margins input_margins(const Shape& shape) {
   const Window::Triple& padding = shape.window.padding;
   const Triple margin = {padding[0], padding[1], padding[2]};
-  return {x, arguments, margin, margin, shape.depthwise};
+  return {margin, margin};
 }
 
 /// A row for each pixel of y, with the elements of one group that lie under its window.
-Matrix windows(const Shape& shape, const PaddedImage& x) {
+Matrix windows(const Shape& shape, const PaddedImages& x) {
   Matrix matrix{x.data, x.type, Walk(x.layout, 0, 1), {}};
   for (int axis = 0; axis < kAxes; ++axis) {
     const int64_t stride = x.layout.strides[axis + 1];
@@ -133,10 +163,12 @@ void compute_whole(const Operand& output, const Epilogue& epilogue, const Argume
 
 /// The input gradient at the pixels whose coordinates are `phase` modulo the stride. The same
 /// taps reach all of them, so it is a convolution of dy with stride 1.
-Product input_grad_phase(const Shape& shape, const PaddedImage& dy, Triple dy_margin,
+Product input_grad_phase(const Shape& shape, const PaddedImages& dy, Triple dy_margin,
                          const Matrix& w, Triple phase) {
-  Product product{
-      .a = {dy.data, dy.type, Walk(dy.layout, 0, 1), {}}, .b = w, .out_rows = Walk(shape.x, 0, 1)};
+  Product product{.a = {dy.data, dy.type, Walk(dy.layout, 0, 1), {}},
+                  .b = w,
+                  .out_rows = Walk(dy.layout.sizes[0], shape.x.strides[0]),
+                  .out_offset = dy.first * shape.x.strides[0]};
   for (int axis = 0; axis < kAxes; ++axis) {
     const int64_t stride = shape.window.stride[axis], dilation = shape.window.dilation[axis];
     const int64_t reach = phase[axis] + shape.window.padding[axis];
@@ -189,67 +221,84 @@ void run_matmul(const Node& node, const Epilogue& epilogue, const Arguments& arg
 void run_conv(const Node& node, const Epilogue& epilogue, const Arguments& arguments) {
   const Operand& w = node.inputs[1];
   const Shape shape(node.primitive, node.inputs[0], w, node.outputs[0]);
-  const PaddedImage x = padded_input(shape, node.inputs[0], arguments);
-  Product product{.a = windows(shape, x),
-                  .b = {address_of(w, arguments), w.dtype, Walk(shape.filter_size, 1),
-                        Walk(shape.group_outputs, shape.filter_size)},
-                  .out_rows = Walk(shape.y, 0, 4)};
-  for_all_groups(product, shape, shape.group_inputs, shape.group_outputs * shape.filter_size,
-                 shape.group_outputs);
-  multiply(product, epilogue, arguments);
+  const Matrix weights{address_of(w, arguments), w.dtype, Walk(shape.filter_size, 1),
+                       Walk(shape.group_outputs, shape.filter_size)};
+  for_each_slice(shape, node.inputs[0], arguments, input_margins(shape),
+                 [&](const PaddedImages& x) {
+                   Product product{.a = windows(shape, x),
+                                   .b = weights,
+                                   .out_rows = Walk(shape.y, 0, 4),
+                                   .out_offset = x.first * shape.y.strides[0]};
+                   for_all_groups(product, shape, shape.group_inputs,
+                                  shape.group_outputs * shape.filter_size, shape.group_outputs);
+                   multiply(product, epilogue, arguments);
+                 });
 }
 
 void run_conv_input_grad(const Node& node, const Epilogue& epilogue, const Arguments& arguments) {
   const Operand& w = node.inputs[1];
   const Shape shape(node.primitive, node.outputs[0], w, node.inputs[0]);
   const Window& window = shape.window;
-  Triple before, after, phases;
+  Margins margins;
+  Triple phases;
   for (int axis = 0; axis < kAxes; ++axis) {
     const int64_t stride = window.stride[axis], padding = window.padding[axis];
     const int64_t size = shape.x.sizes[axis + 1];
     const int64_t span = (shape.w.sizes[axis + 1] - 1) * window.dilation[axis];
-    before[axis] = std::max<int64_t>(0, (span - padding) / stride);
-    after[axis] = std::max<int64_t>(0, (size - 1 + padding) / stride + 1 - shape.y.sizes[axis + 1]);
+    margins.before[axis] = std::max<int64_t>(0, (span - padding) / stride);
+    margins.after[axis] =
+        std::max<int64_t>(0, (size - 1 + padding) / stride + 1 - shape.y.sizes[axis + 1]);
     phases[axis] = std::min(stride, size);
   }
-  const PaddedImage dy(node.inputs[0], arguments, before, after, shape.depthwise);
   const Matrix weights{address_of(w, arguments), w.dtype, {}, Walk(shape.group_inputs, 1)};
-  const auto product = [&](int64_t index) {
-    const Triple phase = {index / phases[2] / phases[1], index / phases[2] % phases[1],
-                          index % phases[2]};
-    return input_grad_phase(shape, dy, before, weights, phase);
-  };
   const int64_t count = phases[0] * phases[1] * phases[2];
-  if (count == 1) return multiply(product(0), epilogue, arguments);
+  const auto for_each_product = [&](const auto& visit) {
+    for_each_slice(shape, node.inputs[0], arguments, margins, [&](const PaddedImages& dy) {
+      for (int64_t i = 0; i < count; ++i) {
+        const Triple phase = {i / phases[2] / phases[1], i / phases[2] % phases[1], i % phases[2]};
+        visit(input_grad_phase(shape, dy, margins.before, weights, phase));
+      }
+    });
+  };
+  if (count == 1) {
+    return for_each_product(
+        [&](const Product& product) { multiply(product, epilogue, arguments); });
+  }
   compute_whole(node.outputs[0], epilogue, arguments, [&](std::byte* dx) {
-    for (int64_t index = 0; index < count; ++index) multiply(product(index), dx);
+    for_each_product([dx](const Product& product) { multiply(product, dx); });
   });
 }
 
 void run_conv_weight_grad(const Node& node, const Epilogue& epilogue, const Arguments& arguments) {
-  const Operand& dy = node.inputs[0];
-  const Shape shape(node.primitive, node.inputs[1], node.outputs[0], dy);
-  const PaddedImage x = padded_input(shape, node.inputs[1], arguments);
-  const Matrix gradient{address_of(dy, arguments), dy.dtype, Walk(shape.y, 0, 4),
-                        Walk(shape.group_outputs, 1)};
+  const Operand &dy = node.inputs[0], &dw = node.outputs[0];
+  const Shape shape(node.primitive, node.inputs[1], dw, dy);
   const int64_t size = shape.filter_size;
-  if (!shape.depthwise) {
-    Product product{.a = gradient.transposed(),
-                    .b = windows(shape, x),
-                    .out_rows = Walk(shape.group_outputs, size)};
-    for_all_groups(product, shape, shape.group_outputs, shape.group_inputs,
-                   shape.group_outputs * size);
-    return multiply(product, epilogue, arguments);
-  }
-  // Vectors run along the channels, so this gives dw transposed.
-  const int bytes = held_bytes(dy.dtype);
-  const Scratch transposed(size * shape.groups * bytes);
-  Product product{
-      .a = windows(shape, x).transposed(), .b = gradient, .out_rows = Walk(size, shape.groups)};
-  for_all_groups(product, shape, 1, 1, 1);
-  multiply(product, transposed.data());
-  compute_whole(node.outputs[0], epilogue, arguments, [&](std::byte* dw) {
-    simd::copy_kernel(bytes)(dw, {size, 1}, transposed.data(), {1, shape.groups}, shape.groups,
+  const auto sum_over_batch = [&](std::byte* result) {
+    for_each_slice(
+        shape, node.inputs[1], arguments, input_margins(shape), [&](const PaddedImages& x) {
+          const Matrix patches = windows(shape, x);
+          const Matrix gradient{
+              address_of(dy, arguments) + x.first * shape.y.strides[0] * size_of(dy.dtype),
+              dy.dtype, Walk(patches.rows.count(), shape.y.sizes.back()),
+              Walk(shape.group_outputs, 1)};
+          // Depthwise vectors run along the channels, which gives dw transposed.
+          Product product = shape.depthwise ? Product{.a = patches.transposed(),
+                                                      .b = gradient,
+                                                      .out_rows = Walk(size, shape.groups)}
+                                            : Product{.a = gradient.transposed(),
+                                                      .b = patches,
+                                                      .out_rows = Walk(shape.group_outputs, size)};
+          for_all_groups(product, shape, shape.group_outputs, shape.group_inputs,
+                         shape.group_outputs * size);
+          multiply(product, result, /*accumulate=*/x.first > 0);
+        });
+  };
+  compute_whole(dw, epilogue, arguments, [&](std::byte* result) {
+    if (!shape.depthwise) return sum_over_batch(result);
+    const int bytes = held_bytes(dy.dtype);
+    const Scratch transposed(size * shape.groups * bytes);
+    sum_over_batch(transposed.data());
+    simd::copy_kernel(bytes)(result, {size, 1}, transposed.data(), {1, shape.groups}, shape.groups,
                              size);
   });
 }

@@ -46,15 +46,12 @@ T integer_power(T base, T exponent) {
 template <std::integral T>
 MapKernel scalar_kernel(MapOp op) {
   using Bits = std::make_unsigned_t<T>;
-  constexpr Bits kWidth = 8 * sizeof(T);
+
   switch (op) {
     case MapOp::Div:
       return binary<T>([](T a, T b) -> T { return b == 0 ? 0 : b == -1 ? T(-Bits(a)) : a / b; });
     case MapOp::Fmod: return binary<T>([](T a, T b) { return b == 0 || b == -1 ? 0 : a % b; });
     case MapOp::Pow: return binary<T>([](T a, T b) { return integer_power(a, b); });
-    case MapOp::ShiftLeft: return binary<T>([](T a, Bits b) { return b < kWidth ? a << b : 0; });
-    case MapOp::ShiftRight:
-      return binary<T>([](T a, Bits b) { return a >> (b < kWidth ? b : kWidth - 1); });
     default: return nullptr;
   }
 }
@@ -142,6 +139,14 @@ void read_widened(const std::byte* source, const Block& block, DType type, void*
   if (bytes == held_bytes(type)) return read_block(source, block, bytes, rows, pitch);
   const MapKernel widen = simd::widen_kernel(type);
   const int64_t width = block.column_range.count;
+  if (block.rows.step() == 1 && block.columns.step() > 1) {
+    // Only wide elements have a fast transpose.
+    const int64_t height = block.row_range.count;
+    const Scratch transposed(block.count() * held_bytes(type));
+    read_widened(source, block.transposed(), type, transposed.data(), height);
+    return simd::copy_kernel(held_bytes(type))(rows, {pitch, 1}, transposed.data(), {1, height},
+                                               height, width);
+  }
   const bool dense = block.is_dense();
   const Scratch narrow(dense ? 0 : block.count() * bytes);
   if (!dense) read_block(source, block, bytes, narrow.data(), width);

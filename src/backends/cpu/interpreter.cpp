@@ -26,6 +26,15 @@ struct AnchorTile {
   int64_t pitch = 0;
 };
 
+/// Elements of a table, `step` apart, and the indices that move them on.
+struct GatherRun {
+  const std::byte* table;
+  int64_t step;
+  const int64_t* indices;
+  int64_t index_step;
+  int64_t length;
+};
+
 /// One thread's work on a rectangle of a program.
 class Interpreter {
  public:
@@ -73,44 +82,58 @@ class Interpreter {
             area_.columns.part(area_.columns.first, schedule_.tile_columns)};
   }
 
-  void execute(const std::vector<Instruction>& instructions, const Tile& whole) {
-    constexpr Range kOne{0, 1};
+  void execute(const std::vector<Instruction>& instructions, const Tile& tile) {
+    const int64_t counts[] = {1, tile.rows.count, tile.columns.count,
+                              tile.rows.count * tile.columns.count};  // by extent
     for (const Instruction& instruction : instructions) {
       const Value& value = schedule_.values[instruction.value];
-      const Tile tile{spans(value.extent, Extent::PerRow) ? whole.rows : kOne,
-                      spans(value.extent, Extent::PerColumn) ? whole.columns : kOne};
       std::byte* out = scratch_.data() + instruction.memory;
-      const void* result = out;
-      switch (value.action) {
-        case Action::Map:
-          value.map(out, argument(value, 0), argument(value, 1), argument(value, 2),
-                    tile.rows.count * tile.columns.count);
-          break;
-        case Action::Constant: result = &value.bits; break;
-        case Action::Scalar: std::memcpy(out, &arguments_.scalars[value.slot], 8); break;
-        case Action::Read:
-          result =
-              read(address(value), block(value.grid, tile), value.bytes, value.may_borrow, out);
-          break;
-        case Action::Anchor: result = read_anchor(value, tile, out); break;
-        case Action::Index: list_positions(value, tile, reinterpret_cast<int64_t*>(out)); break;
-        case Action::Spread: spread(value, tile, out); break;
-        case Action::Gather: gather(value, tile, out); break;
-        case Action::Reduce: {
-          const Block held = block(value.grid, whole);
-          instruction.reduce(out, argument(value, 0), held.row_range.count,
-                             held.column_range.count);
-          break;
-        }
-        case Action::Store: {
-          const Block held = block(value.grid, tile);
-          write_block(address(value), held, value.bytes, argument(value, 0),
-                      held.column_range.count);
-          break;
-        }
+      if (value.action != Action::Map) {
+        results_[instruction.value] = execute(instruction, value, tile, out);
+        continue;
       }
-      results_[instruction.value] = result;
+      if (instruction.store >= 0) {
+        const Value& store = schedule_.values[instruction.store];
+        const Block target = block(store.grid, tile);
+        if (target.is_dense()) out = address(store) + target.offset() * store.bytes;
+      }
+      value.map(out, argument(value, 0), argument(value, 1), argument(value, 2),
+                counts[static_cast<int>(value.extent)]);
+      results_[instruction.value] = out;
     }
+  }
+
+  /// Any action but Map. Returns where the value is.
+  const void* execute(const Instruction& instruction, const Value& value, const Tile& tile,
+                      std::byte* out) const {
+    const Block part =
+        block(value.grid, tile, value.action == Action::Reduce ? Extent::Full : value.extent);
+    const int64_t height = part.row_range.count, width = part.column_range.count;
+    switch (value.action) {
+      case Action::Constant: return &value.bits;
+      case Action::Scalar: std::memcpy(out, &arguments_.scalars[value.slot], 8); break;
+      case Action::Read: return read(address(value), part, value.bytes, value.may_borrow, out);
+      case Action::Anchor: return read_anchor(value, tile, out);
+      case Action::Index:
+        for (int64_t i = 0; i < height; ++i) {
+          part.columns.list_offsets(part.column_range, reinterpret_cast<int64_t*>(out) + i * width,
+                                    value.offset + part.rows.offset(part.row_range.first + i));
+        }
+        break;
+      case Action::Spread:
+        simd::copy_kernel(value.bytes)(out, {width, 1}, argument(value, 0),
+                                       strides_of(value.args[0], width), height, width);
+        break;
+      case Action::Gather: gather(value, part, out); break;
+      case Action::Reduce: instruction.reduce(out, argument(value, 0), height, width); break;
+      case Action::Store:
+        if (argument(value, 0) == address(value) + part.offset() * value.bytes && part.is_dense())
+          break;
+        write_block(address(value), part, value.bytes, argument(value, 0), width);
+        break;
+      case Action::Map: break;
+    }
+    return out;
   }
 
   const void* argument(const Value& value, int i) const {
@@ -122,9 +145,21 @@ class Interpreter {
   }
 
   /// A tile of a grid, in the order in which tiles are held.
-  Block block(const Grid& grid, const Tile& tile) const {
-    if (schedule_.column_major) return {grid.columns, tile.columns, grid.rows, tile.rows};
-    return {grid.rows, tile.rows, grid.columns, tile.columns};
+  Block block(const Grid& grid, const Tile& tile, Extent extent = Extent::Full) const {
+    const auto along = [extent](Extent axis, const Range& range) {
+      return spans(extent, axis) ? Range{range.first, range.count} : Range{0, 1};
+    };
+    const Block part{grid.rows, along(Extent::PerRow, tile.rows), grid.columns,
+                     along(Extent::PerColumn, tile.columns)};
+    return schedule_.column_major ? part.transposed() : part;
+  }
+
+  /// How to step through a value from within a block, `width` wide, that covers its extent.
+  simd::Strides strides_of(int value, int64_t width) const {
+    const Extent extent = schedule_.values[value].extent;
+    bool down = spans(extent, Extent::PerRow), across = spans(extent, Extent::PerColumn);
+    if (schedule_.column_major) std::swap(down, across);
+    return {down ? (across ? width : 1) : 0, across};
   }
 
   static const void* read(const std::byte* source, const Block& block, int bytes, bool may_borrow,
@@ -141,48 +176,41 @@ class Interpreter {
     return read(anchor_.data, block(grid, tile), value.bytes, true, out);
   }
 
-  void list_positions(const Value& value, const Tile& tile, int64_t* out) const {
-    const Block held = block(value.grid, tile);
-    const int64_t width = held.column_range.count;
-    held.columns.list_offsets(held.column_range, out);
-    for (int64_t i = held.row_range.count - 1; i >= 0; --i) {
-      const int64_t start = value.offset + held.rows.offset(held.row_range.first + i);
-      for (int64_t j = 0; j < width; ++j) out[i * width + j] = start + out[j];
-    }
-  }
-
-  void spread(const Value& value, const Tile& tile, void* out) const {
-    const Extent source = schedule_.values[value.args[0]].extent;
-    simd::Strides from{spans(source, Extent::PerRow), spans(source, Extent::PerColumn)};
-    if (schedule_.column_major) std::swap(from.row, from.column);
-    const Block held = block(value.grid, tile);
-    const int64_t width = held.column_range.count;
-    simd::copy_kernel(value.bytes)(out, {width, 1}, argument(value, 0), from, held.row_range.count,
-                                   width);
-  }
-
-  void gather(const Value& value, const Tile& tile, std::byte* out) const {
-    const int64_t count = tile.rows.count * tile.columns.count;
-    switch (value.bytes) {
-      case 1: return gather<1>(value, count, out);
-      case 2: return gather<2>(value, count, out);
-      case 4: return gather<4>(value, count, out);
-      default: return gather<8>(value, count, out);
+  void gather(const Value& value, const Block& part, std::byte* out) const {
+    const int64_t width = part.column_range.count;
+    const simd::Strides steps = strides_of(value.args[0], width);
+    const auto* indices = static_cast<const int64_t*>(argument(value, 0));
+    for (int64_t i = 0; i < part.row_range.count; ++i, indices += steps.row) {
+      const int64_t row = part.rows.offset(part.row_range.first + i);
+      part.columns.for_each_run(
+          part.column_range, [&](int64_t done, int64_t start, int64_t length) {
+            const GatherRun run{address(value) + (row + start) * value.bytes, part.columns.step(),
+                                indices + done * steps.column, steps.column, length};
+            std::byte* target = out + (i * width + done) * value.bytes;
+            switch (value.bytes) {
+              case 1: return gather<1>(value, run, target);
+              case 2: return gather<2>(value, run, target);
+              case 4: return gather<4>(value, run, target);
+              default: return gather<8>(value, run, target);
+            }
+          });
     }
   }
 
   template <int kBytes>
-  void gather(const Value& value, int64_t count, std::byte* out) const {
-    const std::byte* table = arguments_.buffers[value.slot];
-    const auto* positions = static_cast<const int64_t*>(argument(value, 0));
-    const auto* indices = static_cast<const int64_t*>(argument(value, 1));
+  void gather(const Value& value, GatherRun run, std::byte* out) const {
     const int64_t limit = value.limit, stride = value.stride;
-    for (int64_t i = 0; i < count; ++i, out += kBytes) {
-      if (indices[i] >= 0 && indices[i] < limit) {
-        std::memcpy(out, table + (positions[i] + indices[i] * stride) * kBytes, kBytes);
+    if (run.index_step == 0 && run.step == 1 && *run.indices >= 0 && *run.indices < limit) {
+      std::memcpy(out, run.table + *run.indices * stride * kBytes, run.length * kBytes);
+      return;
+    }
+    for (int64_t i = 0; i < run.length; ++i, out += kBytes) {
+      const int64_t index = run.indices[i * run.index_step];
+      if (index >= 0 && index < limit) {
+        std::memcpy(out, run.table + (i * run.step + index * stride) * kBytes, kBytes);
       } else {
         std::memset(out, 0, kBytes);
-        report_bad_index(arguments_, indices[i], limit, value.label);
+        report_bad_index(arguments_, index, limit, value.label);
       }
     }
   }

@@ -1,5 +1,6 @@
 // Primitives that work along one axis, each line on its own and in order: scatter, scan and sort.
 #include <bit>
+#include <functional>
 
 #include "backends/cpu/anchors.h"
 #include "backends/cpu/scratch.h"
@@ -22,47 +23,56 @@ struct Lines {
   Lines(const Operand& operand, const Arguments& arguments)
       : Lines(operand, operand.layout.rank() - 1, arguments) {}
 
-  Block part(int64_t line, Range range) const { return {starts, {line, 1}, along, range}; }
+  Block part(Range lines, Range range) const { return {starts, lines, along, range}; }
 
   std::byte* data;
   DType type;
   Walk starts, along;
 };
 
-/// Calls put(element of out, element of the source) for every good index.
+/// Lines that lie side by side in memory advance together, in a bundle.
+constexpr int64_t kWidestBundle = 256;
+
+template <typename Visit>
+void for_each_bundle(Range lines, int64_t width, int64_t length, const Visit& visit) {
+  parallel_ranges(ceil_div(lines.count, width), width * length, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) visit(lines.part(i * width, width));
+  });
+}
+
+/// Calls put(elements of out, elements of the source, count) for every good index.
 template <typename Index, typename T, typename Put>
 void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
   const int axis = node.primitive.axis;
   const Lines out(node.outputs[0], axis, arguments), index(node.inputs[0], axis, arguments),
       source(node.inputs[1], axis, arguments);
   const int64_t length = index.along.count(), extent = out.along.count();
-  // Lines that lie side by side advance together.
-  constexpr int64_t kWidestBundle = 128;
-  const int64_t width = out.along.step() == 1 ? 1 : kWidestBundle;
   const auto scatter_bundle = [&](Range lines) {
     int64_t out_starts[kWidestBundle], index_starts[kWidestBundle], source_starts[kWidestBundle];
     out.starts.list_offsets(lines, out_starts);
     index.starts.list_offsets(lines, index_starts);
     source.starts.list_offsets(lines, source_starts);
+    const auto has_step = [&](const Lines& operand, int64_t step) {
+      return operand.starts.step() == step && operand.starts.is_one_run(lines);
+    };
+    const bool moves_as_one = has_step(index, 0) && has_step(out, 1) && has_step(source, 1);
+    const int64_t run = moves_as_one ? lines.count : 1, step = out.along.step();
     T* const targets = reinterpret_cast<T*>(out.data);
-    const int64_t step = out.along.step();
     for (int64_t i = 0; i < length; ++i) {
       const Index* indices = reinterpret_cast<const Index*>(index.data) + i * index.along.step();
       const T* values = reinterpret_cast<const T*>(source.data) + i * source.along.step();
-      for (int64_t line = 0; line < lines.count; ++line) {
+      for (int64_t line = 0; line < lines.count; line += run) {
         const int64_t at = indices[index_starts[line]];
         if (at >= 0 && at < extent) {
-          put(targets[out_starts[line] + at * step], values[source_starts[line]]);
+          put(targets + out_starts[line] + at * step, values + source_starts[line], run);
         } else {
           report_bad_index(arguments, at, extent, node.primitive.label);
         }
       }
     }
   };
-  const Range lines = index.starts.all();
-  parallel_ranges(ceil_div(lines.count, width), width * length, [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) scatter_bundle(lines.part(i * width, width));
-  });
+  for_each_bundle(index.starts.all(), out.along.step() == 1 ? 1 : kWidestBundle, length,
+                  scatter_bundle);
 }
 
 template <typename T, typename Put>
@@ -78,30 +88,32 @@ void cast(std::byte*& values, std::byte*& spare, int64_t count, MapKernel kernel
   std::swap(values, spare);
 }
 
-template <typename T>
-void scan(const Node& node, const Arguments& arguments) {
+template <typename T, typename Combine>
+void scan(const Node& node, const Arguments& arguments, T identity, Combine combine) {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  constexpr int64_t kChunk = 2048;
+  constexpr int64_t kBundle = 16, kChunk = 256;
   const Lines in(node.inputs[0], arguments), out(node.outputs[0], arguments);
   const MapKernel cast_in = cast_kernel(compute_type(in.type), node.primitive.type);
   const MapKernel cast_out = cast_kernel(node.primitive.type, out.type);
-  const bool multiplies = node.primitive.reduce == ReduceOp::Prod;
-  parallel_ranges(in.starts.count(), in.along.count(), [&](int64_t first, int64_t last) {
-    const Scratch scratch(2 * kChunk * sizeof(double));
-    std::byte *values = scratch.data(), *spare = values + kChunk * sizeof(double);
-    for (int64_t line = first; line < last; ++line) {
-      Total total = multiplies ? 1 : 0;
-      for (int64_t start = 0; start < in.along.count(); start += kChunk) {
-        const Range range = in.along.all().part(start, kChunk);
-        read_widened(in.data, in.part(line, range), in.type, values, range.count);
-        cast(values, spare, range.count, cast_in);
-        for (T& value : std::span(reinterpret_cast<T*>(values), range.count)) {
-          total = multiplies ? total * value : total + value;
+  for_each_bundle(in.starts.all(), kBundle, in.along.count(), [&](Range lines) {
+    const Scratch scratch(2 * kBundle * kChunk * sizeof(double));
+    std::byte *values = scratch.data(), *spare = values + kBundle * kChunk * sizeof(double);
+    Total totals[kBundle];
+    std::ranges::fill(totals, identity);
+    for (int64_t start = 0; start < in.along.count(); start += kChunk) {
+      const Range range = in.along.all().part(start, kChunk);
+      read_widened(in.data, in.part(lines, range), in.type, values, range.count);
+      cast(values, spare, lines.count * range.count, cast_in);
+      for (int64_t line = 0; line < lines.count; ++line) {
+        Total total = totals[line];
+        for (T& value : std::span(reinterpret_cast<T*>(values) + line * range.count, range.count)) {
+          total = combine(total, value);
           value = static_cast<T>(total);
         }
-        cast(values, spare, range.count, cast_out);
-        write_narrowed(out.data, out.part(line, range), out.type, values);
+        totals[line] = total;
       }
+      cast(values, spare, lines.count * range.count, cast_out);
+      write_narrowed(out.data, out.part(lines, range), out.type, values);
     }
   });
 }
@@ -131,7 +143,7 @@ void sort(const Node& node, const Arguments& arguments) {
     auto* entries = entry_memory.data<Entry>();
     T *values = value_memory.data<T>(), *sorted = values + all.count;
     for (int64_t line = first; line < last; ++line) {
-      read_widened(in.data, in.part(line, all), in.type, values, all.count);
+      read_widened(in.data, in.part({line, 1}, all), in.type, values, all.count);
       for (int64_t i = 0; i < all.count; ++i) entries[i] = {sort_key(values[i]) ^ flip, i};
       std::sort(entries, entries + all.count);
       auto* positions =
@@ -140,7 +152,7 @@ void sort(const Node& node, const Arguments& arguments) {
         sorted[i] = values[entries[i].second];
         positions[i * out_positions.along.step()] = entries[i].second;
       }
-      write_narrowed(out.data, out.part(line, all), out.type, sorted);
+      write_narrowed(out.data, out.part({line, 1}, all), out.type, sorted);
     }
   });
 }
@@ -150,11 +162,17 @@ void sort(const Node& node, const Arguments& arguments) {
 void run_scatter(const Node& node, const Arguments& arguments) {
   const DType type = node.outputs[0].dtype;
   if (node.primitive.kind == PrimitiveKind::ScatterAdd) {
+    const MapKernel add = map_kernel(MapOp::Add, type);
     return with_wrapping_type(type, [&]<typename T>(T) {
-      scatter<T>(node, arguments, [](T& target, T value) { target += value; });
+      scatter<T>(node, arguments, [add](T* targets, const T* values, int64_t count) {
+        if (count > 1) return add(targets, targets, values, nullptr, count);
+        *targets += *values;
+      });
     });
   }
-  const auto assign = [](auto& target, auto value) { target = value; };
+  const auto assign = [](auto* targets, const auto* values, int64_t count) {
+    std::copy_n(values, count, targets);
+  };
   switch (size_of(type)) {
     case 1: return scatter<uint8_t>(node, arguments, assign);
     case 2: return scatter<uint16_t>(node, arguments, assign);
@@ -164,7 +182,11 @@ void run_scatter(const Node& node, const Arguments& arguments) {
 }
 
 void run_scan(const Node& node, const Arguments& arguments) {
-  with_wrapping_type(node.primitive.type, [&]<typename T>(T) { scan<T>(node, arguments); });
+  with_wrapping_type(node.primitive.type, [&]<typename T>(T) {
+    if (node.primitive.reduce == ReduceOp::Prod)
+      return scan(node, arguments, T{1}, std::multiplies());
+    scan(node, arguments, T{0}, std::plus());
+  });
 }
 
 void run_sort(const Node& node, const Arguments& arguments) {

@@ -114,15 +114,19 @@ void compute_tile(const Matrix& a, const Matrix& b, const ProductTile& tile, boo
   }
 }
 
+struct Destination {
+  std::byte* result;  // if null, tiles go to the epilogue
+  bool accumulate = false;
+  const Epilogue* epilogue = nullptr;
+  const Arguments* arguments = nullptr;
+};
+
 /// Shares a product between threads.
 class Multiplication {
  public:
-  Multiplication(const Product& product, std::byte* result, const Epilogue* epilogue = nullptr,
-                 const Arguments* arguments = nullptr)
+  Multiplication(const Product& product, const Destination& destination)
       : product_(product),
-        result_(result),
-        epilogue_(epilogue),
-        arguments_(arguments),
+        to_(destination),
         bytes_(held_bytes(product.a.type)),
         batch_(product.out_batch.count()),
         rows_(product.a.rows.count()),
@@ -166,21 +170,25 @@ class Multiplication {
 
   Item item(int64_t index) const {
     const int64_t across = ceil_div(columns_, width_), down = ceil_div(rows_, height_);
-    return {index / across / down,
-            {Range{0, rows_}.part(index / across % down * height_, height_),
+    // The groups of a convolution share cache lines, so they take turns within a band of rows.
+    const bool interleaved = product_.a_batch.step() < product_.a.rows.step();
+    const int64_t rest = index / across;
+    return {interleaved ? rest % batch_ : rest / down,
+            {Range{0, rows_}.part((interleaved ? rest / batch_ : rest % down) * height_, height_),
              {0, depth_},
              Range{0, columns_}.part(index % across * width_, width_)}};
   }
 
-  void compute(const Item& item, void* out, const Walk& out_rows, int64_t first_out_row) const {
+  void compute(const Item& item, void* out, const Walk& out_rows, int64_t first_out_row,
+               bool accumulate) const {
     Matrix a = product_.a, b = product_.b;
     a.data += product_.a_batch.offset(item.batch) * static_cast<int64_t>(size_of(a.type));
     b.data += product_.b_batch.offset(item.batch) * static_cast<int64_t>(size_of(b.type));
-    compute_tile(a, b, item.tile, product_.depthwise, out, out_rows, first_out_row, false);
+    compute_tile(a, b, item.tile, product_.depthwise, out, out_rows, first_out_row, accumulate);
   }
 
   void compute_dense(const Item& item, void* out) const {
-    compute(item, out, Walk(item.tile.rows.count, item.tile.columns.count), 0);
+    compute(item, out, Walk(item.tile.rows.count, item.tile.columns.count), 0, false);
   }
 
   /// The position in the result of the tile's first column, in the product's first row.
@@ -189,26 +197,37 @@ class Multiplication {
   }
 
   void run_tile(const Item& item) const {
-    if (result_) {
-      return compute(item, result_ + origin(item) * bytes_, product_.out_rows,
-                     item.tile.rows.first);
+    if (to_.result) {
+      return compute(item, to_.result + origin(item) * bytes_, product_.out_rows,
+                     item.tile.rows.first, to_.accumulate);
     }
     const Scratch values(height_ * width_ * bytes_);
     compute_dense(item, values.data());
     deliver(item, values.data());
   }
 
-  void deliver(const Item& item, const std::byte* values) const {
+  void add(const Item& item, std::byte* sums, const std::byte* values) const {
+    map_kernel(MapOp::Add, compute_type(product_.a.type))(
+        sums, sums, values, nullptr, item.tile.rows.count * item.tile.columns.count);
+  }
+
+  void deliver(const Item& item, std::byte* values) const {
     const Range rows = item.tile.rows;
     const int64_t width = item.tile.columns.count;
-    if (result_) {
-      return write_block(result_ + origin(item) * bytes_,
-                         {product_.out_rows, rows, Walk(width, 1), {0, width}}, bytes_, values,
-                         width);
+    if (to_.result) {
+      std::byte* target = to_.result + origin(item) * bytes_;
+      const Walk columns(width, 1);
+      const Block block{product_.out_rows, rows, columns, columns.all()};
+      if (to_.accumulate) {
+        const Scratch earlier(block.count() * bytes_);
+        read_block(target, block, bytes_, earlier.data(), width);
+        add(item, values, earlier.data());
+      }
+      return write_block(target, block, bytes_, values, width);
     }
     const int64_t position = origin(item) + product_.out_rows.offset(rows.first);
-    epilogue_->run(*arguments_, {position / epilogue_->width(), rows.count},
-                   {position % epilogue_->width(), width}, values, width);
+    to_.epilogue->run(*to_.arguments, {position / to_.epilogue->width(), rows.count},
+                      {position % to_.epilogue->width(), width}, values, width);
   }
 
   void run_split() const {
@@ -220,22 +239,19 @@ class Multiplication {
       part.tile.depth = {first, depth_ * (split + 1) / splits_ - first};
       compute_dense(part, partial_sums.data() + index * tile_bytes);
     });
-    const MapKernel add = map_kernel(MapOp::Add, compute_type(product_.a.type));
+
     parallel_for(count, [&](int64_t index) {
       const Item whole = item(index);
       std::byte* sum = partial_sums.data() + index * tile_bytes;
       for (int64_t split = 1; split < splits_; ++split) {
-        add(sum, sum, sum + split * count * tile_bytes, nullptr,
-            whole.tile.rows.count * whole.tile.columns.count);
+        add(whole, sum, sum + split * count * tile_bytes);
       }
       deliver(whole, sum);
     });
   }
 
   const Product& product_;
-  std::byte* result_;  // if null, tiles go to the epilogue
-  const Epilogue* epilogue_;
-  const Arguments* arguments_;
+  Destination to_;
   int bytes_;
   int64_t batch_, rows_, depth_, columns_;
   int64_t height_, width_;  // of a tile
@@ -249,10 +265,12 @@ void multiply_tile(const Matrix& a, const Matrix& b, const ProductTile& tile, vo
   compute_tile(a, b, tile, false, out, Walk(tile.rows.count, pitch), 0, accumulate);
 }
 
-void multiply(const Product& product, std::byte* result) { Multiplication(product, result).run(); }
+void multiply(const Product& product, std::byte* result, bool accumulate) {
+  Multiplication(product, {result, accumulate}).run();
+}
 
 void multiply(const Product& product, const Epilogue& epilogue, const Arguments& arguments) {
-  Multiplication(product, epilogue.plain_target(arguments), &epilogue, &arguments).run();
+  Multiplication(product, {epilogue.plain_target(arguments), false, &epilogue, &arguments}).run();
 }
 
 }  // namespace anydnn::cpu

@@ -38,7 +38,7 @@ struct Product {
 };
 
 /// Computes on all threads into `result`, which has the compute type.
-void multiply(const Product& product, std::byte* result);
+void multiply(const Product& product, std::byte* result, bool accumulate = false);
 
 /// The same into an epilogue. The rows of one product must be consecutive rows of the result.
 void multiply(const Product& product, const Epilogue& epilogue, const Arguments& arguments);

@@ -5,7 +5,8 @@
 namespace anydnn::cpu {
 namespace {
 
-constexpr int64_t kTileElements = 1024;  // several values of this size fit in the first cache
+const int64_t kTileElements =
+    getenv("TE") ? atoi(getenv("TE")) : 1024;  // several values of this size fit in the first cache
 constexpr int64_t kLongestHeldRow = 4096;
 constexpr int64_t kTransposeTile = 32;
 
@@ -123,6 +124,18 @@ class Scheduler {
         computed[i] = one_tile_wide_;  // then it lasts into the later sweeps
         add_to_body(i, out_.passes[sweep]);
       }
+    }
+    store_directly(out_.passes[last_sweep].body);
+  }
+
+  /// Nothing is read after the last computation of a tile, so that one can write over any input.
+  void store_directly(std::vector<Instruction>& body) const {
+    const auto first_store = std::ranges::find_if(
+        body, [&](const Instruction& instruction) { return is_full_store(instruction.value); });
+    if (first_store == body.begin()) return;
+    Instruction& last = first_store[-1];
+    for (const Instruction& store : std::span(first_store, body.end())) {
+      if (values_[store.value].args[0] == last.value) last.store = store.value;
     }
   }
 

@@ -46,7 +46,7 @@ HWY_INLINE void transpose_four_rows(D d, uint32_t* target, int64_t pitch, const 
   const auto b = gather(gather, d, source + stride);
   const auto c = gather(gather, d, source + 2 * stride);
   const auto e = gather(gather, d, source + 3 * stride);
-  const auto write = [&](auto left, auto right, uint32_t* row) HWY_ATTR {
+  const auto write = [&](auto left, auto right, uint32_t* row) INLINE_LAMBDA {
     const auto x = hn::BitCast(pairs, left), y = hn::BitCast(pairs, right);
     hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, x, y)), d, row);
     hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, x, y)), d, row + pitch);
@@ -93,7 +93,7 @@ void copy(void* target_memory, Strides to, const void* source_memory, Strides fr
   }
   if (to.column == 1 && from.column == 1) {
     for (; rows > 0; --rows, target += to.row, source += from.row) {
-      for_each_vector(d, columns, [=](int64_t j, auto lanes) HWY_ATTR {
+      for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
         store(load(d, source + j, lanes), target + j, lanes);
       });
     }
@@ -102,8 +102,9 @@ void copy(void* target_memory, Strides to, const void* source_memory, Strides fr
       T element;
       hwy::CopySameSize(source, &element);
       const auto value = hn::Set(d, element);
-      for_each_vector(d, columns,
-                      [=](int64_t j, auto lanes) HWY_ATTR { store(value, target + j, lanes); });
+      for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+        store(value, target + j, lanes);
+      });
     }
   } else if (sizeof(T) == 4 && to.column == 1 && from.row == 1) {
     transpose(hn::ScalableTag<uint32_t>(), static_cast<uint32_t*>(target_memory), to.row,
@@ -126,7 +127,7 @@ template <ReduceOp kOp, class V, class Lanes>
 HWY_INLINE V fold(V first, const hn::TFromV<V>* values, int64_t stride, int64_t count,
                   Lanes lanes) {
   const auto at = [&](int64_t i)
-                      HWY_ATTR { return load(hn::DFromV<V>(), values + i * stride, lanes); };
+                      INLINE_LAMBDA { return load(hn::DFromV<V>(), values + i * stride, lanes); };
   int64_t i = 0;
   if (count >= 3) {
     V second = at(0), third = at(1), fourth = at(2);
@@ -179,7 +180,7 @@ void reduce_rows(void* totals, const void* values, int64_t rows, int64_t columns
 template <ReduceOp kOp, typename T>
 void reduce_columns(void* totals, const void* values, int64_t rows, int64_t columns) {
   const hn::Rebind<T, hn::ScalableTag<Total<T>>> d;
-  for_each_vector(d, columns, [=](int64_t j, auto lanes) HWY_ATTR {
+  for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
     const T* column = static_cast<const T*>(values) + j;
     const auto total =
         fold<kOp>(load(d, column, lanes), column + columns, columns, rows - 1, lanes);
@@ -202,7 +203,7 @@ void max_pool(void* greatest, int32_t* where, const void* image, const int32_t* 
               int64_t count, int64_t channels) {
   const hn::ScalableTag<T> d;
   const hn::RebindToSigned<decltype(d)> di;
-  for_each_vector(d, channels, [=](int64_t channel, auto lanes) HWY_ATTR {
+  for_each_vector(d, channels, [=](int64_t channel, auto lanes) INLINE_LAMBDA {
     auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
     auto best_position = hn::Set(di, count > 0 ? positions[0] : -1);
     for (int64_t i = 0; i < count; ++i) {
@@ -244,16 +245,16 @@ MaxPoolKernel find_max_pool(DType type) {
 
 void run_shift_and_scale(float* values, int64_t count, float shift, float scale) {
   const hn::ScalableTag<float> d;
-  for_each_vector(d, count, [=](int64_t i, auto lanes) HWY_ATTR {
+  for_each_vector(d, count, [=](int64_t i, auto lanes) INLINE_LAMBDA {
     const auto shifted = hn::Add(load(d, values + i, lanes), hn::Set(d, shift));
     store(hn::Mul(shifted, hn::Set(d, scale)), values + i, lanes);
   });
 }
 
-HWY_FLATTEN float run_shift_and_exp(float* values, int64_t count, float shift) {
+float run_shift_and_exp(float* values, int64_t count, float shift) {
   const hn::ScalableTag<float> d;
   auto sum = hn::Zero(d);
-  for_each_vector(d, count, [&](int64_t i, auto lanes) HWY_ATTR {
+  for_each_vector(d, count, [&](int64_t i, auto lanes) INLINE_LAMBDA {
     store(exp(hn::Add(load(d, values + i, lanes), hn::Set(d, shift))), values + i, lanes);
     sum = hn::Add(sum, load(d, values + i, lanes));  // the lanes past the end load as 0
   });

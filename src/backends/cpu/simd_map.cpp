@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/simd.h"
@@ -22,18 +23,18 @@ template <class Function, typename Out, typename... In>
 HWY_INLINE void apply(Out* out, int64_t count, const In*... in) {
   constexpr size_t kWidest = std::max({sizeof(Out), sizeof(In)...});
   using D = hn::ScalableTag<hwy::UnsignedFromSize<kWidest>>;
-  for_each_vector(D(), count, [=](int64_t i, auto lanes) HWY_ATTR {
+  for_each_vector(D(), count, [=](int64_t i, auto lanes) INLINE_LAMBDA {
     store(Function()(load(hn::Rebind<In, D>(), in + i, lanes)...), out + i, lanes);
   });
 }
 
 template <class Function, typename Out, typename A>
-HWY_FLATTEN void unary_loop(void* out, const void* a, const void*, const void*, int64_t count) {
+void unary_loop(void* out, const void* a, const void*, const void*, int64_t count) {
   apply<Function>(static_cast<Out*>(out), count, static_cast<const A*>(a));
 }
 
 template <class Function, typename Out, typename A>
-HWY_FLATTEN void binary_loop(void* out, const void* a, const void* b, const void*, int64_t count) {
+void binary_loop(void* out, const void* a, const void* b, const void*, int64_t count) {
   apply<Function>(static_cast<Out*>(out), count, static_cast<const A*>(a),
                   static_cast<const A*>(b));
 }
@@ -57,33 +58,33 @@ struct Select {
 };
 
 template <typename T>
-HWY_FLATTEN void where_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
+void where_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
   using Bits = hwy::MakeSigned<T>;
   apply<Select>(static_cast<Bits*>(out), count, static_cast<const int32_t*>(a),
                 static_cast<const Bits*>(b), static_cast<const Bits*>(c));
 }
 
 template <class V, class Mask>
-auto to_bools(V, Mask mask) {
+HWY_INLINE auto to_bools(V, Mask mask) {
   const hn::RebindToSigned<hn::DFromV<V>> di;
   return resize<int32_t>(hn::IfThenElseZero(hn::RebindMask(di, mask), hn::Set(di, 1)));
 }
 
 /// Gives `result` the special values of a logarithm of `x`.
 template <class V>
-V finish_log(V x, V result) {
+HWY_INLINE V finish_log(V x, V result) {
   result = hn::IfThenElse(hn::IsFinite(x), result, x);
   result = hn::IfThenElse(hn::Eq(x, splat(x, 0)), splat(x, -Floats::infinity()), result);
   return hn::IfThenElse(hn::Lt(x, splat(x, 0)), splat(x, Floats::quiet_NaN()), result);
 }
 
 template <class V>
-V log(V x) {
+HWY_INLINE V log(V x) {
   return finish_log(x, hn::Log(hn::DFromV<V>(), x));
 }
 
 template <class V>
-V log1p(V x) {
+HWY_INLINE V log1p(V x) {
   // The quotient undoes the rounding of 1 + x.
   const V one = splat(x, 1);
   const V sum = hn::Add(x, one);
@@ -92,7 +93,7 @@ V log1p(V x) {
 }
 
 template <class V>
-V expm1(V x) {
+HWY_INLINE V expm1(V x) {
   const V series = polynomial(x, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720,
                               1.0f / 5040, 1.0f / 40320, 1.0f / 362880);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(x, 0.7f)), hn::Mul(x, series),
@@ -100,21 +101,21 @@ V expm1(V x) {
 }
 
 template <class V>
-V tanh(V x) {
+HWY_INLINE V tanh(V x) {
   const V size = least(hn::Abs(x), splat(x, 10));
   const V grown = expm1(hn::Add(size, size));
   return hn::CopySign(hn::Div(grown, hn::Add(grown, splat(x, 2))), x);
 }
 
 template <class V>
-V sigmoid(V x) {
+HWY_INLINE V sigmoid(V x) {
   const V small = exp(hn::Neg(hn::Abs(x)));
   const V one = splat(x, 1);
   return hn::Div(hn::IfThenElse(hn::IsNegative(x), small, one), hn::Add(one, small));
 }
 
 template <class V>
-V erf(V x) {
+HWY_INLINE V erf(V x) {
   // Least-squares fits of erf(x) / x on [0, 1], and of log(1 - erf(x)) on [1, 4].
   const V one = splat(x, 1);
   const V size = least(hn::Abs(x), splat(x, 4));
@@ -127,14 +128,45 @@ V erf(V x) {
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
 }
 
+/// Computes in float64, which keeps the relative error small near the zeros of the function.
+template <bool kCosine>
+void sine_loop(void* out, const void* in, const void*, const void*, int64_t count) {
+  constexpr float kLimit = 39000;  // of Highway's reduction of the angle
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> d;
+  for_each_vector(d, count, [=](int64_t i, auto lanes) INLINE_LAMBDA {
+    const auto x = load(d, static_cast<const float*>(in) + i, lanes);
+    const auto angle = resize<double>(x);
+    float* results = static_cast<float*>(out) + i;
+    const auto result = resize<float>(kCosine ? hn::Cos(wide, angle) : hn::Sin(wide, angle));
+    store(kCosine ? result : hn::IfThenElse(hn::Eq(x, splat(x, 0)), x, result), results, lanes);
+    if (hn::AllTrue(d, hn::Lt(hn::Abs(x), splat(x, kLimit)))) return;
+    float angles[hn::MaxLanes(d)];
+    hn::StoreU(x, d, angles);
+    for (size_t lane = 0; lane < std::size(angles); ++lane) {
+      if (std::abs(angles[lane]) < kLimit) continue;
+      results[lane] = kCosine ? std::cos(angles[lane]) : std::sin(angles[lane]);
+    }
+  });
+}
+
+template <class V>
+HWY_INLINE V shift(V value, V count, bool left) {
+  const hn::DFromV<V> d;
+  const V largest = hn::Set(d, 8 * sizeof(hn::TFromV<V>) - 1);
+  const auto valid = hn::Eq(hn::And(count, largest), count);
+  count = hn::IfThenElse(valid, count, largest);
+  return left ? hn::IfThenElseZero(valid, hn::Shl(value, count)) : hn::Shr(value, count);
+}
+
 template <int... kRotations, class V>
-void threefry_rounds(V& low, V& high) {
+HWY_INLINE void threefry_rounds(V& low, V& high) {
   ((low = hn::Add(low, high), high = hn::Xor(hn::RotateLeft<kRotations>(high), low)), ...);
 }
 
 /// Threefry-2x32-20 of 64-bit lanes, as its two 32-bit words.
 template <class V, class Words>
-void threefry(V counter, V key, Words& low, Words& high) {
+HWY_INLINE void threefry(V counter, V key, Words& low, Words& high) {
   const hn::DFromV<Words> d;
   Words keys[3] = {hn::TruncateTo(d, key), hn::TruncateTo(d, hn::ShiftRight<32>(key))};
   keys[2] = hn::Xor3(keys[0], keys[1], hn::Set(d, 0x1BD11BDA));
@@ -153,14 +185,14 @@ void threefry(V counter, V key, Words& low, Words& high) {
 }
 
 template <class V>
-V random_bits(V counter, V key) {
+HWY_INLINE V random_bits(V counter, V key) {
   hn::Vec<hn::Rebind<uint32_t, hn::DFromV<V>>> low, high;
   threefry(counter, key, low, high);
   return hn::Or(resize<uint64_t>(low), hn::ShiftLeft<32>(resize<uint64_t>(high)));
 }
 
 template <class V>
-auto random_uniform(V counter, V key) {
+HWY_INLINE auto random_uniform(V counter, V key) {
   const hn::Rebind<float, hn::DFromV<V>> d;
   hn::Vec<hn::RebindToUnsigned<decltype(d)>> low, high;
   threefry(counter, key, low, high);
@@ -168,8 +200,8 @@ auto random_uniform(V counter, V key) {
   return hn::Mul(hn::ConvertTo(d, top), hn::Set(d, 0x1p-24f));
 }
 
-#define OF_A(expression) [](auto a) HWY_ATTR { return expression; }
-#define OF_A_B(expression) [](auto a, auto b) HWY_ATTR { return expression; }
+#define OF_A(expression) [](auto a) INLINE_LAMBDA { return expression; }
+#define OF_A_B(expression) [](auto a, auto b) INLINE_LAMBDA { return expression; }
 
 template <typename T>
 MapKernel number_kernel(MapOp op) {
@@ -197,6 +229,8 @@ MapKernel integer_kernel(MapOp op) {
     case MapOp::And: return binary<T>(OF_A_B(hn::And(a, b)));
     case MapOp::Or: return binary<T>(OF_A_B(hn::Or(a, b)));
     case MapOp::Xor: return binary<T>(OF_A_B(hn::Xor(a, b)));
+    case MapOp::ShiftLeft: return binary<T>(OF_A_B(shift(a, b, true)));
+    case MapOp::ShiftRight: return binary<T>(OF_A_B(shift(a, b, false)));
     case MapOp::RandomBits: return binary<uint64_t>(OF_A_B(random_bits(a, b)));
     case MapOp::RandomUniform: return binary<uint64_t, float>(OF_A_B(random_uniform(a, b)));
     default: return number_kernel<T>(op);
@@ -223,6 +257,8 @@ MapKernel float32_kernel(MapOp op) {
     case MapOp::Expm1: return unary<float>(OF_A(expm1(a)));
     case MapOp::Log: return unary<float>(OF_A(log(a)));
     case MapOp::Log1p: return unary<float>(OF_A(log1p(a)));
+    case MapOp::Sin: return sine_loop<false>;
+    case MapOp::Cos: return sine_loop<true>;
     case MapOp::Tanh: return unary<float>(OF_A(tanh(a)));
     case MapOp::Sigmoid: return unary<float>(OF_A(sigmoid(a)));
     case MapOp::Erf: return unary<float>(OF_A(erf(a)));
@@ -237,7 +273,7 @@ hn::Rebind<T, hn::DFromV<V>> like(V) {
 }
 
 template <class V>
-auto from_float16(V bits) {
+HWY_INLINE auto from_float16(V bits) {
   // Without F16C, Highway would take the exponent of infinities and NaN for an ordinary one.
   const auto d = like<float>(bits);
   const auto du = like<uint32_t>(bits);
@@ -248,7 +284,7 @@ auto from_float16(V bits) {
 }
 
 template <class V>
-auto to_bfloat16(V value) {
+HWY_INLINE auto to_bfloat16(V value) {
   const auto du = like<uint32_t>(value);
   const auto bits = hn::BitCast(du, value);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));

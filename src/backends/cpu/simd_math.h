@@ -10,6 +10,9 @@
 
 #include <cstdint>
 
+/// Follows the parameters of a lambda: vectors that cross a call go through memory.
+#define INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace anydnn::cpu::simd::HWY_NAMESPACE {
 
@@ -113,7 +116,7 @@ HWY_INLINE V exp(V x) {
   // 2^n may not be a normal number, so it is applied in two halves.
   const auto power = hn::Sub(hn::BitCast(di, shifted), hn::BitCast(di, rounder));
   const auto half = hn::ShiftRight<1>(power);
-  const auto two_to = [&](auto exponent) HWY_ATTR {
+  const auto two_to = [&](auto exponent) INLINE_LAMBDA {
     return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(di, 127))));
   };
   return hn::IfThenZeroElse(vanishes,

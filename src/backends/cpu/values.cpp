@@ -24,7 +24,9 @@ class Lowering {
 
   std::vector<Value> run() && {
     for (const Step& step : program_.steps) of_step_.push_back(lower(step));
-    for (const Store& store : program_.stores) lower(store);
+    std::vector<Value> stores;
+    for (const Store& store : program_.stores) stores.push_back(lower(store));
+    values_.insert(values_.end(), stores.begin(), stores.end());
     return std::move(values_);
   }
 
@@ -44,13 +46,13 @@ class Lowering {
                {argument(step, 0), argument(step, 1), argument(step, 2)});
   }
 
-  void lower(const Store& store) {
+  Value lower(const Store& store) {
     Value value = access(Action::Store, store.target);
     value.extent = store.per_row && program_.reduced_rank > 0 ? Extent::PerRow : Extent::Full;
     value.args[0] = spread(narrow(of_step_[store.step], store.target.dtype), value.extent);
     // Another store could write over borrowed memory before this one has copied it.
     if (program_.stores.size() > 1) values_[value.args[0]].may_borrow = false;
-    values_.push_back(value);
+    return value;
   }
 
   int argument(const Step& step, int i) const {
@@ -92,15 +94,11 @@ class Lowering {
     return value;
   }
 
-  int positions(const Operand& operand) {
-    Value value = access(Action::Index, operand);
-    value.bytes = sizeof(int64_t);
-    return add(value);
-  }
-
   int read(const Operand& operand) {
     if (operand.kind == OperandKind::Index) {
-      return cast(positions(operand), DType::Int64, operand.dtype);
+      Value positions = access(Action::Index, operand);
+      positions.bytes = sizeof(int64_t);
+      return cast(add(positions), DType::Int64, operand.dtype);
     }
     const int bytes = size_of(operand.dtype);
     return widen(add(operand.kind == OperandKind::Buffer
@@ -110,15 +108,13 @@ class Lowering {
   }
 
   int gather(const Step& step) {
-    const int index = cast(argument(step, 0), argument_type(step, 0), DType::Int64);
-    return widen(add_joined({.action = Action::Gather,
-                             .bytes = static_cast<int>(size_of(step.operand.dtype)),
-                             .args = {positions(step.operand), index, -1},
-                             .slot = step.operand.slot,
-                             .label = step.label,
-                             .limit = step.extent,
-                             .stride = step.stride}),
-                 step.operand.dtype);
+    Value value = access(Action::Gather, step.operand);
+    value.args[0] = cast(argument(step, 0), argument_type(step, 0), DType::Int64);
+    value.extent = value.extent | values_[value.args[0]].extent;
+    value.label = step.label;
+    value.limit = step.extent;
+    value.stride = step.stride;
+    return widen(add(value), step.operand.dtype);
   }
 
   int constant(int64_t number, DType type) {

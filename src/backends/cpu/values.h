@@ -22,12 +22,12 @@ enum class Action : uint8_t {
   Index,   // `offset`, `grid`, as int64
   Spread,  // args[0], repeated to a greater extent
   Map,     // `map`
-  Gather,  // `slot` at the position args[0] + args[1] * `stride`, both int64
+  Gather,  // a Read moved on by `stride` times the int64 args[0], which must be below `limit`
   Reduce,  // `reduce` of args[0] in `type`, as a double or int64 that starts at `bits`
   Store,   // args[0] to `slot`, `offset`, `grid`
 };
 
-/// Only a Spread or Reduce has arguments of another extent than its own.
+/// Only a Spread, Gather or Reduce has arguments of another extent than its own.
 struct Value {
   Action action = Action::Constant;
   Extent extent = Extent::Single;
@@ -48,7 +48,7 @@ struct Value {
 /// The type that a reduction in `type` keeps its totals in.
 constexpr DType total_type(DType type) { return is_floating(type) ? DType::Float64 : DType::Int64; }
 
-/// A program with reduced axes must have its row_length() as `columns`.
+/// The stores come last. A program with reduced axes must have its row_length() as `columns`.
 std::vector<Value> lower_to_values(const Program& program, int64_t columns);
 
 }  // namespace anydnn::cpu

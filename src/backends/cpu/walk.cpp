@@ -38,9 +38,9 @@ Walk& Walk::then(int64_t size, int64_t stride) {
   return *this;
 }
 
-void Walk::list_offsets(Range range, int64_t* offsets) const {
-  for_each_run(range, [offsets, stride = step()](int64_t done, int64_t start, int64_t length) {
-    for (int64_t i = 0; i < length; ++i) offsets[done + i] = start + i * stride;
+void Walk::list_offsets(Range range, int64_t* offsets, int64_t base) const {
+  for_each_run(range, [=, stride = step()](int64_t done, int64_t start, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) offsets[done + i] = base + start + i * stride;
   });
 }
 

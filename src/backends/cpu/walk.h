@@ -46,7 +46,7 @@ class Walk {
     }
     return result + position * strides_[0];
   }
-  void list_offsets(Range range, int64_t* offsets) const;
+  void list_offsets(Range range, int64_t* offsets, int64_t base = 0) const;
 
   /// Calls visit(positions before the run, its offset, its length) for each run of a range.
   template <typename Visit>
