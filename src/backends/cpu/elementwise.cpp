@@ -147,7 +147,7 @@ void read_widened(const std::byte* source, const Block& block, DType type, void*
     return simd::copy_kernel(held_bytes(type))(rows, {pitch, 1}, transposed.data(), {1, height},
                                                height, width);
   }
-  const bool dense = block.is_dense();
+  const bool dense = is_dense(block.rows, block.row_range, block.columns, block.column_range);
   const Scratch narrow(dense ? 0 : block.count() * bytes);
   if (!dense) read_block(source, block, bytes, narrow.data(), width);
   source = dense ? source + block.offset() * bytes : narrow.data();

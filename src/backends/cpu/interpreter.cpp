@@ -87,32 +87,53 @@ class Interpreter {
                               tile.rows.count * tile.columns.count};  // by extent
     for (const Instruction& instruction : instructions) {
       const Value& value = schedule_.values[instruction.value];
-      std::byte* out = scratch_.data() + instruction.memory;
-      if (value.action != Action::Map) {
-        results_[instruction.value] = execute(instruction, value, tile, out);
-        continue;
+      std::byte* const out = scratch_.data() + instruction.memory;
+      const void*& result = results_[instruction.value];
+      switch (value.action) {
+        case Action::Map: {
+          std::byte* target =
+              instruction.store < 0 ? nullptr : in_place(schedule_.values[instruction.store], tile);
+          value.map(target ? target : out, argument(value, 0), argument(value, 1),
+                    argument(value, 2), counts[static_cast<int>(value.extent)]);
+          result = target ? target : out;
+          break;
+        }
+        case Action::Read:
+          result = value.may_borrow ? in_place(value, tile) : nullptr;
+          if (!result) result = move(value, tile, out);
+          break;
+        case Action::Reduce:
+          instruction.reduce(out, argument(value, 0), counts[schedule_.column_major ? 2 : 1],
+                             counts[schedule_.column_major ? 1 : 2]);
+          result = out;
+          break;
+        case Action::Store:
+          if (value.extent != Extent::Full || argument(value, 0) != in_place(value, tile))
+            move(value, tile, out);
+          break;
+        default: result = move(value, tile, out);
       }
-      if (instruction.store >= 0) {
-        const Value& store = schedule_.values[instruction.store];
-        const Block target = block(store.grid, tile);
-        if (target.is_dense()) out = address(store) + target.offset() * store.bytes;
-      }
-      value.map(out, argument(value, 0), argument(value, 1), argument(value, 2),
-                counts[static_cast<int>(value.extent)]);
-      results_[instruction.value] = out;
     }
   }
 
-  /// Any action but Map. Returns where the value is.
-  const void* execute(const Instruction& instruction, const Value& value, const Tile& tile,
-                      std::byte* out) const {
-    const Block part =
-        block(value.grid, tile, value.action == Action::Reduce ? Extent::Full : value.extent);
+  /// Where a tile of a full operand lies, if memory holds it just as the interpreter would.
+  std::byte* in_place(const Value& value, const Tile& tile) const {
+    const auto& [rows, columns] = value.grid;
+    const bool dense = schedule_.column_major ? is_dense(columns, tile.columns, rows, tile.rows)
+                                              : is_dense(rows, tile.rows, columns, tile.columns);
+    if (!dense) return nullptr;
+    return address(value) +
+           (rows.offset(tile.rows.first) + columns.offset(tile.columns.first)) * value.bytes;
+  }
+
+  /// Runs an action that only moves data. Returns where the value is.
+  [[gnu::noinline]] const void* move(const Value& value, const Tile& tile, std::byte* out) const {
+    const Block part = block(value.grid, tile, value.extent);
     const int64_t height = part.row_range.count, width = part.column_range.count;
     switch (value.action) {
       case Action::Constant: return &value.bits;
       case Action::Scalar: std::memcpy(out, &arguments_.scalars[value.slot], 8); break;
-      case Action::Read: return read(address(value), part, value.bytes, value.may_borrow, out);
+      case Action::Read: read_block(address(value), part, value.bytes, out, width); break;
       case Action::Anchor: return read_anchor(value, tile, out);
       case Action::Index:
         for (int64_t i = 0; i < height; ++i) {
@@ -125,13 +146,11 @@ class Interpreter {
                                        strides_of(value.args[0], width), height, width);
         break;
       case Action::Gather: gather(value, part, out); break;
-      case Action::Reduce: instruction.reduce(out, argument(value, 0), height, width); break;
       case Action::Store:
-        if (argument(value, 0) == address(value) + part.offset() * value.bytes && part.is_dense())
-          break;
         write_block(address(value), part, value.bytes, argument(value, 0), width);
         break;
-      case Action::Map: break;
+      case Action::Map:
+      case Action::Reduce: break;
     }
     return out;
   }
@@ -145,7 +164,7 @@ class Interpreter {
   }
 
   /// A tile of a grid, in the order in which tiles are held.
-  Block block(const Grid& grid, const Tile& tile, Extent extent = Extent::Full) const {
+  Block block(const Grid& grid, const Tile& tile, Extent extent) const {
     const auto along = [extent](Extent axis, const Range& range) {
       return spans(extent, axis) ? Range{range.first, range.count} : Range{0, 1};
     };
@@ -162,18 +181,15 @@ class Interpreter {
     return {down ? (across ? width : 1) : 0, across};
   }
 
-  static const void* read(const std::byte* source, const Block& block, int bytes, bool may_borrow,
-                          void* out) {
-    if (may_borrow && block.is_dense()) return source + block.offset() * bytes;
-    read_block(source, block, bytes, out, block.column_range.count);
+  const void* read_anchor(const Value& value, const Tile& tile, void* out) const {
+    const int64_t start = (tile.rows.first - area_.rows.first) * anchor_.pitch +
+                          tile.columns.first - area_.columns.first;
+    const std::byte* source = anchor_.data + start * value.bytes;
+    const int64_t width = tile.columns.count;
+    if (width == anchor_.pitch || tile.rows.count == 1) return source;
+    simd::copy_kernel(value.bytes)(out, {width, 1}, source, {anchor_.pitch, 1}, tile.rows.count,
+                                   width);
     return out;
-  }
-
-  const void* read_anchor(const Value& value, Tile tile, void* out) const {
-    const Grid grid{Walk(area_.rows.count, anchor_.pitch), Walk(area_.columns.count, 1)};
-    tile.rows.first -= area_.rows.first;
-    tile.columns.first -= area_.columns.first;
-    return read(anchor_.data, block(grid, tile), value.bytes, true, out);
   }
 
   void gather(const Value& value, const Block& part, std::byte* out) const {

@@ -188,12 +188,11 @@ void run_avg_pool(const Node& node, const Arguments& arguments) {
   with_wide_arrays(node, arguments, [&]<typename T>(const T* x, T* y) {
     windows.for_each_in_parallel([&](int64_t pixel, int64_t image_start, const int32_t* positions,
                                      int64_t count, int64_t divisor) {
-      constexpr int64_t kLongestRun = 64;  // summed in T before it reaches the totals
       const Scratch scratch(channels * sizeof(double));
       auto* totals = scratch.data<double>();
       std::fill_n(totals, channels, 0.0);
       for (int64_t i = 0, run = 1; i < count; i += run, run = 1) {
-        while (i + run < count && run < kLongestRun && positions[i + run] == positions[i] + run) {
+        while (i + run < count && positions[i + run] == positions[i] + run) {
           ++run;
         }
         sum(totals, x + (image_start + positions[i]) * channels, run, channels);

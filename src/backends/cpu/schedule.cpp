@@ -5,8 +5,8 @@
 namespace anydnn::cpu {
 namespace {
 
-const int64_t kTileElements =
-    getenv("TE") ? atoi(getenv("TE")) : 1024;  // several values of this size fit in the first cache
+// The values of a tile should fit in the first cache, so simple programs get larger tiles.
+constexpr int64_t kTileElements = 1024, kSimpleTileElements = 4096, kMostSimpleValues = 4;
 constexpr int64_t kLongestHeldRow = 4096;
 constexpr int64_t kTransposeTile = 32;
 
@@ -54,16 +54,17 @@ class Scheduler {
       if (runs_down_columns(value)) column_run = value.grid.rows.run_length();
     }
     const int reducing_passes = depth_.empty() ? 0 : std::ranges::max(depth_);
+    const auto full_values = std::ranges::count(values_, Extent::Full, &Value::extent);
+    const int64_t elements = full_values <= kMostSimpleValues ? kSimpleTileElements : kTileElements;
     out_.column_major = reducing_passes > 0 && down > across;
     if (out_.column_major) {
-      out_.tile_rows = std::min({out_.rows, column_run < 16 ? 64 : column_run, kTileElements});
-      out_.tile_columns = std::min(widest, kTileElements / out_.tile_rows);
+      out_.tile_rows = std::min({out_.rows, column_run < 16 ? 64 : column_run, elements});
+      out_.tile_columns = std::min(widest, elements / out_.tile_rows);
     } else {
-      const int64_t longest = down > 0 && widest > 2 * kTransposeTile            ? kTransposeTile
-                              : reducing_passes > 0 && widest <= kLongestHeldRow ? widest
-                                                                                 : kTileElements;
-      out_.tile_columns = std::min(widest, longest);
-      out_.tile_rows = std::clamp<int64_t>(kTileElements / out_.tile_columns, 1, out_.rows);
+      out_.tile_columns = std::min(widest, elements);
+      if (reducing_passes > 0 && widest <= kLongestHeldRow) out_.tile_columns = widest;
+      if (down > 0 && widest > 2 * kTransposeTile) out_.tile_columns = kTransposeTile;
+      out_.tile_rows = std::clamp<int64_t>(elements / out_.tile_columns, 1, out_.rows);
     }
     one_tile_wide_ = widest <= out_.tile_columns;
   }

@@ -1,4 +1,5 @@
 // Loops over a block of rows: copies, reductions and pooling.
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -153,6 +154,9 @@ HWY_INLINE auto fold_lanes(V value) {
   }
 }
 
+/// How many vectors are folded in their own precision before they reach the totals.
+constexpr int64_t kLongestFold = 128;
+
 template <typename T>
 using Total = hwy::If<hwy::IsFloat<T>(), double, int64_t>;
 
@@ -166,26 +170,31 @@ template <ReduceOp kOp, typename T>
 void reduce_rows(void* totals, const void* values, int64_t rows, int64_t columns) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
-  const int64_t whole = columns / kLanes;
   for (int64_t i = 0; i < rows; ++i) {
-    const T* row = static_cast<const T*>(values) + i * columns;
-    auto total = hn::Set(d, kOp == ReduceOp::Sum ? T{0} : kOp == ReduceOp::Prod ? T{1} : row[0]);
-    if (columns % kLanes != 0)
-      total = hn::LoadNOr(total, d, row + whole * kLanes, columns % kLanes);
-    total = fold<kOp>(total, row, kLanes, whole, Whole{});
-    add_to_totals<kOp>(static_cast<Total<T>*>(totals) + i, fold_lanes<kOp>(total), Whole{});
+    for (int64_t first = 0; first < columns; first += kLongestFold * kLanes) {
+      const T* part = static_cast<const T*>(values) + i * columns + first;
+      const int64_t count = std::min(columns - first, kLongestFold * kLanes);
+      const int64_t whole = count / kLanes, rest = count % kLanes;
+      auto total = hn::Set(d, kOp == ReduceOp::Sum ? T{0} : kOp == ReduceOp::Prod ? T{1} : part[0]);
+      if (rest != 0) total = hn::LoadNOr(total, d, part + whole * kLanes, rest);
+      total = fold<kOp>(total, part, kLanes, whole, Whole{});
+      add_to_totals<kOp>(static_cast<Total<T>*>(totals) + i, fold_lanes<kOp>(total), Whole{});
+    }
   }
 }
 
 template <ReduceOp kOp, typename T>
 void reduce_columns(void* totals, const void* values, int64_t rows, int64_t columns) {
   const hn::Rebind<T, hn::ScalableTag<Total<T>>> d;
-  for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
-    const T* column = static_cast<const T*>(values) + j;
-    const auto total =
-        fold<kOp>(load(d, column, lanes), column + columns, columns, rows - 1, lanes);
-    add_to_totals<kOp>(static_cast<Total<T>*>(totals) + j, total, lanes);
-  });
+  for (int64_t first = 0; first < rows; first += kLongestFold) {
+    const int64_t count = std::min(rows - first, kLongestFold);
+    for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+      const T* column = static_cast<const T*>(values) + first * columns + j;
+      const auto total =
+          fold<kOp>(load(d, column, lanes), column + columns, columns, count - 1, lanes);
+      add_to_totals<kOp>(static_cast<Total<T>*>(totals) + j, total, lanes);
+    });
+  }
 }
 
 template <ReduceOp kOp>

@@ -34,7 +34,7 @@ class Walk {
   int64_t step() const { return strides_[last_]; }
   int64_t run_length() const { return sizes_[last_]; }
   bool is_constant() const { return last_ == 0 && step() == 0; }
-  bool is_one_run(Range range) const {
+  bool is_one_run(const Range& range) const {
     return last_ == 0 || range.first % run_length() + range.count <= run_length();
   }
 
@@ -89,6 +89,14 @@ struct Grid {
   static Grid split(const Layout& layout, int64_t columns);
 };
 
+/// Whether some rows and columns of a grid follow each other in memory, row after row.
+inline bool is_dense(const Walk& rows, const Range& row_range, const Walk& columns,
+                     const Range& column_range) {
+  return (column_range.count == 1 || (columns.step() == 1 && columns.is_one_run(column_range))) &&
+         (row_range.count == 1 ||
+          (rows.step() == column_range.count && rows.is_one_run(row_range)));
+}
+
 /// Some rows and columns of a grid.
 struct Block {
   const Walk& rows;
@@ -100,12 +108,6 @@ struct Block {
   int64_t count() const { return row_range.count * column_range.count; }
   int64_t offset() const {
     return rows.offset(row_range.first) + columns.offset(column_range.first);
-  }
-  /// Whether its elements follow each other in memory, row after row.
-  bool is_dense() const {
-    return (column_range.count == 1 || (columns.step() == 1 && columns.is_one_run(column_range))) &&
-           (row_range.count == 1 ||
-            (rows.step() == column_range.count && rows.is_one_run(row_range)));
   }
 };
 
