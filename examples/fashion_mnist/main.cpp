@@ -91,10 +91,11 @@ Tensor normalize(const Tensor& images) { return (unsqueeze(images, 1) - 73.0) / 
 // 3. Training.
 
 /// The type that convolutions run in. Weights stay in float32.
-std::optional<DType> fastest_precision(Device device) {
+DType fastest_precision(Device device) {
+  if (!device.info().is_gpu) return DType::Float32;  // software drivers only imitate matrix units
   if (device.has_matrix_units(DType::BFloat16)) return DType::BFloat16;
   if (device.has_matrix_units(DType::Float16)) return DType::Float16;
-  return std::nullopt;
+  return DType::Float32;
 }
 
 /// Rises over the first 15% of the run, then falls to nothing.
@@ -104,14 +105,14 @@ double learning_rate(int64_t step, int64_t steps) {
 }
 
 struct Trainer {
-  Trainer(Device device, int64_t width)
-      : precision(fastest_precision(device)),
+  Trainer(Device device, int64_t width, DType precision)
+      : precision(precision),
         network(make_network(width, device)),
         optimizer(network.parameters(), {.weight_decay = 0.1}),
         scaler({.enabled = precision == DType::Float16}) {}  // only float16 gradients underflow
 
   Tensor predict(const Tensor& images) {
-    const Autocast mixed(precision);
+    const Autocast mixed(precision == DType::Float32 ? std::nullopt : std::optional(precision));
     return network(normalize(images)).to(DType::Float32);
   }
 
@@ -140,7 +141,7 @@ struct Trainer {
 
   TrainingState state() { return {network, &optimizer, &scaler}; }
 
-  std::optional<DType> precision;
+  DType precision;
   nn::Sequential network;
   optim::AdamW optimizer;
   optim::LossScaler scaler;
@@ -162,7 +163,7 @@ int train_and_test(const Options& options) {
 
   // A resumed run draws the same order from the same seed, then takes over the saved random state.
   manual_seed(run.seed);
-  Trainer trainer(device, run.width);
+  Trainer trainer(device, run.width, options.precision.value_or(fastest_precision(device)));
   const Tensor order = shuffled_order(train, run.steps * run.batch);
   if (options.resume) load_checkpoint(run.checkpoint, trainer.state());
   const auto save = [&] { save_checkpoint(run.checkpoint, trainer.state(), run.values()); };

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
+#include <map>
 
 namespace {
 
@@ -22,6 +23,13 @@ Options parse_options(int argc, char** argv) {
       ->excludes(steps);
   app.add_option("--batch", options.batch, "Images per step")->check(between(1, 65536));
   app.add_option("--width", options.width, "Channels of the first layer")->check(between(1, 1024));
+  std::string precision;
+  const std::map<std::string, anydnn::DType> precisions = {{"float32", anydnn::DType::Float32},
+                                                           {"float16", anydnn::DType::Float16},
+                                                           {"bfloat16", anydnn::DType::BFloat16}};
+  app.add_option("--precision", precision,
+                 "The type that convolutions run in; the fastest by default")
+      ->check(CLI::IsMember(precisions));
   app.add_option("--seed", options.seed, "Seeds the weights, the order and the augmentation")
       ->check(between(0, INT64_MAX));
   app.add_option("--report-every", options.report_every,
@@ -38,5 +46,6 @@ Options parse_options(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : 2);
   }
+  if (!precision.empty()) options.precision = precisions.at(precision);
   return options;
 }

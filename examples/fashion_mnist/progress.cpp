@@ -13,7 +13,7 @@ constexpr double kSecondsPerCheckpoint = 60;
 
 }  // namespace
 
-Progress::Progress(anydnn::Device device, std::optional<anydnn::DType> precision, const Run& run,
+Progress::Progress(anydnn::Device device, anydnn::DType precision, const Run& run,
                    int64_t last_step)
     : device_(device),
       batch_(run.batch),
@@ -24,9 +24,8 @@ Progress::Progress(anydnn::Device device, std::optional<anydnn::DType> precision
       reported_(start_),
       saved_(start_),
       on_terminal_(isatty(STDOUT_FILENO) != 0) {
-  fmt::println("device {} ({}), {}{}", device.id(), device.info().name,
-               name_of(precision.value_or(anydnn::DType::Float32)),
-               precision ? " on matrix units" : "");
+  fmt::println("device {} ({}), {}{}", device.id(), device.info().name, name_of(precision),
+               device.has_matrix_units(precision) ? " on matrix units" : "");
   fmt::println("{} steps of {} images, width {}", run.steps, run.batch, run.width);
   if (run.step > 0) fmt::println("resuming {} at step {}", run.checkpoint, run.step);
   std::fflush(stdout);

@@ -10,8 +10,7 @@
 class Progress {
  public:
   /// Prints the device and the plan. Training is to go from `run.step` to `last_step`.
-  Progress(anydnn::Device device, std::optional<anydnn::DType> precision, const Run& run,
-           int64_t last_step);
+  Progress(anydnn::Device device, anydnn::DType precision, const Run& run, int64_t last_step);
 
   /// Notes that `step` steps are recorded. Does not wait for the device.
   void count(int64_t step);

@@ -5,8 +5,9 @@ target_compile_definitions(nn_test PRIVATE
 add_dependencies(nn_test fashion_mnist)
 
 anydnn_test(nn_cpu COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.* ENV ANYDNN_DEVICE=cpu)
-anydnn_test(nn_vulkan VALIDATE COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.*:ExampleInput.*
-  ENV ANYDNN_DEVICE=vulkan)
+# A software driver is slow to compile the tuner's candidates.
+anydnn_test(nn_vulkan VALIDATE COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.*:ExampleOptions.*
+  ENV ANYDNN_DEVICE=vulkan ANYDNN_DISABLE=tuning)
 anydnn_test(bench_rows_cpu COMMAND nn_test --gtest_filter=*Bench* ENV ANYDNN_DEVICE=cpu)
 anydnn_test(resnet50_in_3g_cpu COMMAND nn_test --gtest_filter=MemoryLimit.*
   ENV ANYDNN_DEVICE=cpu ANYDNN_LIMITS=memory=3G)

@@ -53,7 +53,7 @@ class Example : public FolderTest {
   }
 };
 
-using ExampleInput = Example;
+using ExampleOptions = Example;
 
 TEST_F(Example, LearnsAndEndsWithTheAccuracy) {
   ASSERT_EQ(shell("gzip train-*").status, 0);
@@ -83,7 +83,16 @@ TEST_F(Example, AResumedRunEndsWhereAWholeOneDoes) {
   EXPECT_LT(distance(weights(kFirstCheckpoint), weights("whole")), 1e-6);
 }
 
-TEST_F(ExampleInput, AnInterruptedRunSavesItsPlace) {
+TEST_F(ExampleOptions, EveryPrecisionLearns) {
+  for (const std::string precision : {"float16", "bfloat16"}) {
+    const Outcome outcome = run("--steps 120 --precision " + precision);
+    EXPECT_TRUE(outcome.says(", " + precision)) << outcome.output;
+    EXPECT_TRUE(outcome.says("test accuracy 1.0000")) << outcome.output;
+  }
+  expect_refusal("--precision int8", "int8");
+}
+
+TEST_F(ExampleOptions, AnInterruptedRunSavesItsPlace) {
   const Outcome outcome = shell(command("--steps 12000 --report-every 1") +
                                 " >log & until grep -qs 'steps of' log || ! kill -0 $!; do "
                                 "sleep 0.05; done; kill $!; wait $!");
@@ -91,7 +100,7 @@ TEST_F(ExampleInput, AnInterruptedRunSavesItsPlace) {
   EXPECT_EQ(load_checkpoint_values(path(kFirstCheckpoint)).at("steps"), "12000");
 }
 
-TEST_F(ExampleInput, ANewRunNeverTouchesAnOldCheckpoint) {
+TEST_F(ExampleOptions, ANewRunNeverTouchesAnOldCheckpoint) {
   expect_refusal("--resume", "nothing to resume");
   ASSERT_EQ(run("--steps 2").status, 0);
   const std::string first = read_file(path(kFirstCheckpoint));
@@ -104,7 +113,7 @@ TEST_F(ExampleInput, ANewRunNeverTouchesAnOldCheckpoint) {
   EXPECT_EQ(read_file(path(kFirstCheckpoint)), first);
 }
 
-TEST_F(ExampleInput, BadArgumentsAndDataAreNamed) {
+TEST_F(ExampleOptions, BadArgumentsAndDataAreNamed) {
   expect_refusal("--steps 0", "--steps");
   expect_refusal("--steps 999999999", "1000 epochs");
   expect_refusal("--device abacus", "abacus");
@@ -123,7 +132,7 @@ TEST_F(ExampleInput, BadArgumentsAndDataAreNamed) {
   expect_refusal("", "--data");
 }
 
-TEST_F(ExampleInput, ADownloadWithTheWrongChecksumIsNotKept) {
+TEST_F(ExampleOptions, ADownloadWithTheWrongChecksumIsNotKept) {
   const Outcome outcome = shell("gzip t*-ubyte && FASHION_MNIST_URL=\"file://$PWD\" '" SOURCE_FOLDER
                                 "/examples/fashion_mnist/fetch-data' cache");
   EXPECT_EQ(outcome.status, 1);
