@@ -13,11 +13,12 @@ void PrintTo(const Dims& dims, std::ostream* out) { *out << to_string(dims); }
 namespace conformance {
 namespace {
 
-/// One check in this many runs. Float16 is what matrix units take.
+/// One check in this many runs. Float16 matters most after float32, since matrix units take it,
+/// but a software driver needs seconds to compile each kernel that uses them.
 int sampling_period(DType type) {
-  if (coverage() == Coverage::Full || type == DType::Float32) return 1;
-  if (coverage() == Coverage::Gpu) return type == DType::Float16 ? 1 : 3;
-  return type == DType::Float16 ? 3 : 10;
+  if (type == DType::Float32) return 1;
+  if (type != DType::Float16) return by_coverage(12, 3, 1);
+  return by_coverage(Device().has_matrix_units(type) ? 8 : 3, 1, 1);
 }
 
 DType coarser(DType a, DType b) { return unit_roundoff(a) < unit_roundoff(b) ? b : a; }
@@ -120,6 +121,9 @@ void Conformance::verify() {
 }
 
 void Conformance::for_each_candidate(const std::function<void()>& checks) {
+  if (coverage() != Coverage::Full && type() != DType::Float32 && type() != DType::Float16) {
+    GTEST_SKIP() << "needs CONFORMANCE_FULL";
+  }
   take_every_check();
   int candidate = 0;
   do {

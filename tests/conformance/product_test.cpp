@@ -77,14 +77,13 @@ TEST_P(Matmul, NanAndInfinityStayInTheirRowAndColumn) {
 }
 
 TEST_P(Matmul, EveryCandidate) {
-  if (coverage() != Coverage::Full && type() > DType::Float32) GTEST_SKIP() << "not sampled";
   Operands aligned = {uniform({136, 520}).constant(), uniform({520, 264}).constant()};
-  Operands odd = {uniform({2, 67, 35}), uniform({2, 35, 131})};
+  Operands odd = {uniform({2, 67, 301}), uniform({2, 301, 131})};
   Operands deep = {uniform({4100, 24}).constant(), uniform({4100, 16}).constant()};
   if (coverage() == Coverage::SoftwareDriver) odd = {odd[0].constant(), odd[1].constant()};
   for_each_candidate([&] {
     check(odd, BOTH(matmul(x[0], x[1])));
-    if (coverage() == Coverage::SoftwareDriver && type() == DType::BFloat16) return;
+    if (coverage() == Coverage::SoftwareDriver) return;
     check(aligned, BOTH(matmul(x[0], x[1])));
     check(deep, BOTH(matmul(transpose(x[0]), x[1])));
   });
@@ -190,14 +189,15 @@ TEST_P(Convolution, BiasAndEpilogues) {
 }
 
 TEST_P(Convolution, EveryCandidate) {
-  bool sampled = type() == DType::Float32 || type() == DType::Float16;
-  if (coverage() != Coverage::Full && !sampled) GTEST_SKIP() << "not sampled";
   std::vector<ConvCase> cases = {
       {{3, 32, 9, 9}, {40, 32, 3, 3}, {.padding = {1}}},
       {{2, 6, 11, 8}, {10, 3, 3, 2}, {.stride = {2}, .padding = {1}, .groups = 2}},
       {{2, 16, 9, 9}, {16, 1, 3, 3}, {.padding = {1}, .groups = 16}},
   };
-  if (coverage() == Coverage::SoftwareDriver) cases = {cases[type() == DType::Float32 ? 1 : 0]};
+  if (coverage() == Coverage::SoftwareDriver) {
+    if (Device().has_matrix_units(type())) GTEST_SKIP() << "needs CONFORMANCE_FULL";
+    cases = {cases[type() == DType::Float32 ? 1 : 0]};
+  }
   for_each_candidate([&] { CHECK_CONVOLUTIONS(conv, cases); });
 }
 

@@ -350,16 +350,12 @@ class Program {
   std::string problem_;
 };
 
-constexpr int kParts = 8;
-
-/// The parameter picks an eighth of the seeds, so that shards can share them.
-class Programs : public Conformance, public ::testing::WithParamInterface<int> {
+class Programs : public Conformance {
  protected:
-  /// Runs `attempt`, which returns a problem or nothing, for this part's share of the seeds.
-  void for_seeds(int count, const std::function<std::string(int seed)>& attempt) {
-    if (GetParam() >= count) GTEST_SKIP() << "not sampled";
-    for (int seed = GetParam(); seed < count; seed += kParts) {
-      // Guards hide the reuse of memory, and its absence hides stray writes.
+  /// `attempt` returns a problem, or nothing.
+  void for_seeds(int first, int count, const std::function<std::string(int seed)>& attempt) {
+    for (int seed = first; seed < first + count; ++seed) {
+      // Guards hide the reuse of memory, and their absence hides stray writes.
       graph::testing::set_guarded(seed % 3 == 2);
       SCOPED_TRACE(text("seed {}", seed));
       std::string problem = attempt(seed);
@@ -368,7 +364,10 @@ class Programs : public Conformance, public ::testing::WithParamInterface<int> {
     }
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Programs, ::testing::Range(0, kParts));
+
+/// In parts, which shards can share.
+class ShortPrograms : public Programs, public ::testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(, ShortPrograms, ::testing::Range(0, 8));
 
 std::string run_once(int seed, Generator& data, int steps, bool reads) {
   Program program(seed, data);
@@ -381,34 +380,35 @@ std::string run_once(int seed, Generator& data, int steps, bool reads) {
   return program.problem();
 }
 
-TEST_P(Programs, Short) {
-  for_seeds(by_coverage(8, 48, 4000),
+TEST_P(ShortPrograms, WithReads) {
+  for_seeds(1000 * GetParam(), by_coverage(2, 8, 500),
             [&](int seed) { return run_once(seed, generator_, 30, true); });
 }
 
-TEST_P(Programs, ShortAndUnfused) {
+TEST_F(Programs, Unfused) {
   graph::testing::set_unfused(true);
-  for_seeds(by_coverage(1, 8, 400), [&](int seed) { return run_once(seed, generator_, 30, true); });
+  for_seeds(0, by_coverage(1, 8, 400),
+            [&](int seed) { return run_once(seed, generator_, 30, true); });
 }
 
-TEST_P(Programs, RepeatedWithNewData) {
-  for_seeds(by_coverage(3, 16, 400), [&](int seed) {
+TEST_F(Programs, RepeatedWithNewData) {
+  for_seeds(10000, by_coverage(3, 16, 400), [&](int seed) {
     std::string problem;
     for (int round = 0; round < 6 && problem.empty(); ++round) {
-      problem = run_once(10000 + seed, generator_, 25, seed % 2 == 0);
+      problem = run_once(seed, generator_, 25, seed % 2 == 0);
     }
     return problem;
   });
 }
 
 // Like a training loop that never reads: the tape cuts it into windows, and replays them.
-TEST_P(Programs, LoopLongerThanTheTape) {
-  for_seeds(by_coverage(1, 8, 48), [&](int seed) {
+TEST_F(Programs, LoopLongerThanTheTape) {
+  for_seeds(20001, by_coverage(1, 6, 48), [&](int seed) {
     Program outer(0, generator_);
     Variables state = {outer.input({8, 16}), outer.input({4, 5, 8}), outer.input({33})};
     std::string body;
     for (int round = 0; round < 500; ++round) {
-      Program program(20000 + seed, generator_, state);
+      Program program(seed, generator_, state);
       for (const Variable& x : state) program.reduce_in_place(x);
       program.run(15, false);
       body = program.listing();
@@ -419,9 +419,9 @@ TEST_P(Programs, LoopLongerThanTheTape) {
 }
 
 // On a GPU driver, each of these would compile a thousand kernels.
-TEST_P(Programs, LongerThanTheTape) {
-  for_seeds(by_coverage(0, 0, 24),
-            [&](int seed) { return run_once(30000 + seed, generator_, 3000, false); });
+TEST_F(Programs, LongerThanTheTape) {
+  if (coverage() != Coverage::Full) GTEST_SKIP() << "needs CONFORMANCE_FULL";
+  for_seeds(30000, 24, [&](int seed) { return run_once(seed, generator_, 3000, false); });
 }
 
 }  // namespace

@@ -112,8 +112,6 @@ TEST_P(Attention, DropoutKeepsWhatDropoutKeeps) {
 }
 
 TEST_P(Attention, EveryCandidate) {
-  bool sampled = type() == DType::Float32 || type() == DType::Float16;
-  if (coverage() != Coverage::Full && !sampled) GTEST_SKIP() << "not sampled";
   Operands causal = qkv({150, 150, 64});
   Operands masked = qkv({70, 133, 24, 24, 1, 4, 2}, whole({70, 133}, 0, 3, DType::Bool));
   for_each_candidate([&] {
