@@ -1,4 +1,4 @@
-// The inner loops and the thread pool, called directly.
+// The inner loops, a task and the thread pool, called directly.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
@@ -7,6 +7,7 @@
 #include <cmath>
 #include <thread>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/threads.h"
 
@@ -123,6 +124,26 @@ TEST(Loops, ThreefryGivesTheKnownAnswersOfRandom123) {
   EXPECT_EQ(call<uint64_t>(map_kernel(MapOp::RandomBits, DType::Int64), counters, keys), known);
   EXPECT_EQ(call<float>(map_kernel(MapOp::RandomUniform, DType::Int64), counters, keys)[0],
             0x6b2001p-24f);
+}
+
+TEST(Tasks, AnEpilogueMayCutAcrossTheRowsOfItsProduct) {
+  const auto operand = [](int slot, const Dims& sizes, const Dims& strides) {
+    return Operand{.slot = slot, .layout = {sizes, strides}};
+  };
+  // A [3, 2] product, seen as [2, 3], plus a bias along those rows.
+  const Node matmul{{.kind = PrimitiveKind::Matmul},
+                    {operand(-1, {3, 2}, {2, 1})},
+                    {operand(0, {3, 1}, {1, 1}), operand(1, {1, 2}, {2, 1})}};
+  const Program epilogue{.sizes = {2, 3},
+                         .steps = {{.kind = StepKind::Anchor},
+                                   {.kind = StepKind::Read, .operand = operand(2, {2, 3}, {0, 1})},
+                                   {.kind = StepKind::Map, .map = MapOp::Add, .args = {0, 1, -1}}},
+                         .stores = {{operand(3, {2, 3}, {3, 1}), 2}}};
+  std::vector<float> arrays[] = {{1, 2, 3}, {1, 10}, {100, 200, 300}, std::vector<float>(6)};
+  std::vector<std::byte*> buffers;
+  for (auto& array : arrays) buffers.push_back(reinterpret_cast<std::byte*>(array.data()));
+  prepare({matmul, epilogue})->run({buffers});
+  EXPECT_EQ(arrays[3], (std::vector<float>{101, 210, 302, 120, 203, 330}));
 }
 
 bool visits_each_item_once(int64_t count) {

@@ -76,26 +76,32 @@ HWY_NOINLINE void multiply_tile(const PackedProduct& product, int64_t row, int64
 
 /// A few rows of `a` stay in the first cache while the panels stream past from the second.
 template <typename T, int kRows, bool kDepthwise>
-void multiply_tiles(const PackedProduct& product) {
+void multiply_band(const PackedProduct& product, int64_t row) {
   constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
-  for (int64_t row = 0; row < product.rows; row += kRows) {
-    for (int64_t column = 0; column < product.columns; column += product.panel_width) {
-      const int64_t width = std::min(product.panel_width, product.columns - column);
-      if (width <= kLanes) {
-        multiply_tile<T, kRows, 1, kDepthwise>(product, row, column);
-      } else if (width <= 2 * kLanes) {
-        multiply_tile<T, kRows, 2, kDepthwise>(product, row, column);
-      } else {
-        multiply_tile<T, kRows, kTileVectors, kDepthwise>(product, row, column);
-      }
+  for (int64_t column = 0; column < product.columns; column += product.panel_width) {
+    const int64_t width = std::min(product.panel_width, product.columns - column);
+    if (width <= kLanes) {
+      multiply_tile<T, kRows, 1, kDepthwise>(product, row, column);
+    } else if (width <= 2 * kLanes) {
+      multiply_tile<T, kRows, 2, kDepthwise>(product, row, column);
+    } else {
+      multiply_tile<T, kRows, kTileVectors, kDepthwise>(product, row, column);
     }
   }
 }
 
 template <typename T>
 void multiply_as(const PackedProduct& product) {
-  if (product.depthwise) return multiply_tiles<T, kDepthwiseTileRows, true>(product);
-  multiply_tiles<T, kTileRows, false>(product);
+  const int height = product.depthwise ? kDepthwiseTileRows : kTileRows;
+  for (int64_t row = 0; row < product.rows; row += height) {
+    if (product.depthwise) {
+      multiply_band<T, kDepthwiseTileRows, true>(product, row);
+    } else if (product.rows - row <= kTileRows / 2) {
+      multiply_band<T, kTileRows / 2, false>(product, row);
+    } else {
+      multiply_band<T, kTileRows, false>(product, row);
+    }
+  }
 }
 
 }  // namespace
