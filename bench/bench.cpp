@@ -5,12 +5,14 @@
 
 #include "anydnn/module.h"
 #include "anydnn/ops.h"
+#include "anydnn/profile.h"
 #include "bench/row.h"
 
 namespace anydnn::bench {
 namespace {
 
 constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
+constexpr int kProfileRows = 200;
 constexpr int kMostWarmUps = 50;
 constexpr double kMostQuietMs = 10'000;  // spares slow devices
 
@@ -53,7 +55,7 @@ int steps_per_batch(bool is_kernel, double ms) {
   return static_cast<int>(std::clamp(steps + 0.5, 1.0, 2000.0));
 }
 
-Result measure(const Row& row, Device device, Size size) {
+Result measure(const Row& row, Device device, Size size, bool profile) {
   manual_seed(0);
   const nn::BuildOn here(device);
   const Job job = row.prepare(device, size);
@@ -81,6 +83,12 @@ Result measure(const Row& row, Device device, Size size) {
                    .check = job.check()};
   if (job.flops > 0) result.tflops = job.flops / result.ms / 1e9;
   if (job.bytes > 0) result.gigabytes_per_second = job.bytes / result.ms / 1e6;
+  if (profile) {
+    Profile kernels(device);
+    time_batch(job, device, steps);
+    result.profile =
+        row.name + ", " + std::to_string(steps) + " steps\n" + kernels.table(kProfileRows);
+  }
   return result;
 }
 
@@ -92,13 +100,13 @@ std::vector<std::string> row_names() {
   return names;
 }
 
-Result run(std::string_view name, Device device, Size size) {
+Result run(std::string_view name, Device device, Size size, bool profile) {
   std::string known;
   for (const Row& row : all_rows()) {
     known += " " + row.name;
     if (row.name != name) continue;
     try {
-      return measure(row, device, size);
+      return measure(row, device, size, profile);
     } catch (const Error& error) {
       throw Error(error.kind(), "bench " + row.name + ": " + error.what());
     }

@@ -29,12 +29,14 @@ struct Result {
   /// Kernel rows: the largest error of sampled outputs against a host reference, as a share of
   /// the outputs' size. Workloads: the loss, or in inference the output's norm, at the tenth step.
   double check = 0;
+  /// If asked for: the time in each kernel over one further batch, as a table.
+  std::string profile;
 };
 
 /// The kernel rows, then the workloads.
 std::vector<std::string> row_names();
 
 /// Warms a row up, times it and checks it. Throws Error for an unknown name or a wrong answer.
-Result run(std::string_view name, Device device, Size size = Size::Full);
+Result run(std::string_view name, Device device, Size size = Size::Full, bool profile = false);
 
 }  // namespace anydnn::bench

@@ -15,6 +15,7 @@ struct RowOptions {
   std::vector<std::string> names;  // all rows if empty
   bool small = false;
   bool as_json = false;
+  bool profile = false;
 };
 int list_rows();
 int bench(Device device, const RowOptions& options);

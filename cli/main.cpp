@@ -35,6 +35,7 @@ int run(int argc, char** argv) {
   CLI::App* doctor_command = device_command("doctor", "Check a device against known answers");
   CLI::App* bench_command = row_command("bench", "Time kernels and whole training steps");
   bench_command->add_flag("--json", rows.as_json, "Print one JSON line per row");
+  bench_command->add_flag("--profile", rows.profile, "Also print each kernel's time, to stderr");
   CLI::App* tune_command = row_command("tune", "Tune the kernels of benchmark rows ahead of time");
   CLI::App* cache_command = app.add_subcommand("cache", "Show the cache of kernels and tunings");
   CLI::App* clear_command = cache_command->add_subcommand("clear", "Delete the cache's entries");

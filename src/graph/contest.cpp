@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <random>
 
 #include "core/fail.h"
@@ -12,13 +11,13 @@
 namespace anydnn::graph {
 namespace {
 
-constexpr int kRounds = 4;
+constexpr int kRounds = 3;
 constexpr double kSecondsPerContest = 0.5;
 /// Short kernels are repeated up to this long, so that the clock can tell them apart.
 constexpr double kSecondsPerTiming = 300e-6;
 constexpr int kMostRepeats = 16;
-/// After a round, an entrant this much slower than the leader is out.
-constexpr double kHopeless = 2.2;
+/// An entrant this much slower than the leader gets no further round.
+constexpr double kHopeless = 1.2;
 
 /// Bits that are small, varied, finite numbers in every floating type. Zeros would run too fast.
 std::span<const std::byte> noise() {
@@ -111,24 +110,35 @@ std::optional<kernels::Candidate> Contest::run() {
     recordings.push_back(gpu_.record(std::move(dispatches)));
   }
 
-  // Rounds interleave the entrants, because a GPU's speed drifts.
-  std::vector<double> best(entrants_.size(), INFINITY);
-  for (int round = 0; round < kRounds; ++round) {
-    for (size_t i = 0; i < entrants_.size(); ++i) {
-      const bool hopeless = round > 0 && best[i] > kHopeless * std::ranges::min(best);
-      if (hopeless || (spent > kSecondsPerContest && round + i > 0)) continue;
-      const double seconds = gpu_.time(*recordings[i], bindings);
-      spent += seconds;
-      best[i] = std::min(best[i], seconds / repeats);
+  // A GPU's clock can change fivefold from one moment to the next. So each entrant is timed between
+  // two timings of the leader, and judged by the median of its ratios to them.
+  auto time = [&](size_t entrant) {
+    const double seconds = gpu_.time(*recordings[entrant], bindings);
+    spent += seconds;
+    return seconds;
+  };
+  size_t leader = 0;
+  for (size_t i = 1; i < entrants_.size() && spent < kSecondsPerContest; ++i) {
+    std::vector<double> ratios;
+    double before = time(leader), seconds = 0;
+    while (ratios.size() < kRounds) {
+      seconds = time(i);
+      const double after = time(leader);
+      ratios.push_back(2 * seconds / (before + after));
+      if (seconds > kHopeless * std::max(before, after)) break;
+      before = after;
     }
-  }
-  for (size_t i = 0; logs(LogLevel::Info) && i < entrants_.size(); ++i) {
+    std::ranges::sort(ratios);
+    const double ratio = ratios[ratios.size() / 2];
+    if (ratio < 1) leader = i;
+    if (!logs(LogLevel::Info)) continue;
     Dims numbers;
     for (int32_t number : entrants_[i].candidate) numbers.push_back(number);
-    log(LogLevel::Info, text("tuning {}: {} takes {:.1f} us", entrants_[i].dispatches[0].name,
-                             numbers, best[i] * 1e6));
+    log(LogLevel::Info,
+        text("tuning {}: {} takes {:.1f} us, {:.2f} of the best before it",
+             entrants_[i].dispatches[0].name, numbers, seconds / repeats * 1e6, ratio));
   }
-  return entrants_[std::ranges::min_element(best) - best.begin()].candidate;
+  return entrants_[leader].candidate;
 }
 
 }  // namespace anydnn::graph

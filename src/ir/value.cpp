@@ -58,7 +58,7 @@ Value binary(Op op, const Term& left, const Term& right, bool exact = false) {
   const Value a = left.as(builder, anchor.type()), b = right.as(builder, anchor.type());
   const Type result = op >= Op::Equal && op <= Op::LessEqual ? Type::Bool : anchor.type();
   if (auto simpler = simplify(op, result, a, b)) return *simpler;
-  return builder.emit(op, result, {a, b}, exact);
+  return builder.emit(op, result, {a, b}, exact && is_float(result));
 }
 
 Value shift(Op op, Value a, const Term& count) {

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include "ops/lowering.h"
@@ -22,6 +23,16 @@ Array elu_gradient(X g, X x, double alpha) { return where(x > 0, g, g * exp(x) *
 Array normal_cdf(X x) { return erf(x * kInverseSqrt2) * 0.5 + 0.5; }
 Array gelu_gate(X x, X squared) { return sigmoid(x * (squared * kGeluCubic + kGeluLinear)); }
 Array hardsigmoid(X x) { return clamp(x + 3, 0, 6) / 6; }
+
+Array mish_gate(X x) { return tanh(softplus(x)); }
+
+/// x * gate(x), for a gate that falls like exp(x). It is raised in the far tail, where the product
+/// is still a normal number but the gate alone is a denormal, which a device may flush.
+Array gated(X x, Array (*gate)(X)) {
+  const Array far = x < -80;
+  const Array product = x * gate(where(far, x + 32, x));
+  return where(far, product * std::exp(-32.0), product);
+}
 
 Array gelu_tanh_gradient(X g, X x, Call) {
   const Array squared = square(x), gate = gelu_gate(x, squared);
@@ -98,7 +109,7 @@ const Operation kGeluTanh(define({
 }));
 const Operation kSilu(define({
     .name = "silu",
-    .value = [](X x, Call) { return x * sigmoid(x); },
+    .value = [](X x, Call) { return gated(x, sigmoid); },
     .gradient =
         [](X g, X x, Call) {
           const Array gate = sigmoid(x);
@@ -107,10 +118,10 @@ const Operation kSilu(define({
 }));
 const Operation kMish(define({
     .name = "mish",
-    .value = [](X x, Call) { return x * tanh(softplus(x)); },
+    .value = [](X x, Call) { return gated(x, mish_gate); },
     .gradient =
         [](X g, X x, Call) {
-          const Array gate = tanh(softplus(x));
+          const Array gate = mish_gate(x);
           return g * (gate + x * sigmoid(x) * (1 - square(gate)));
         },
 }));

@@ -38,14 +38,10 @@ int64_t saturating_threads(const Capabilities& capabilities) {
 }
 
 Divisor::Result Divisor::divide(Value dividend) const {
-  Value quotient;
-  if (size_.constant_bits()) {
-    quotient = dividend / size_;
-  } else {
-    const Value high = mul_high(dividend, multiplier_);
-    quotient = (high + ((dividend - high) >> shifts_[0])) >> shifts_[1];
-  }
-  return {quotient, size_.constant_bits() == 1 ? dividend * 0 : dividend - quotient * size_};
+  if (size_.constant_bits() == 1) return {dividend, dividend * 0};
+  const Value high = mul_high(dividend, multiplier_);
+  const Value quotient = (high + ((dividend - high) >> shifts_[0])) >> shifts_[1];
+  return {quotient, dividend - quotient * size_};
 }
 
 Values Unraveller::operator()(Value index) const {
@@ -72,8 +68,12 @@ KernelBuilder::KernelBuilder(Lowering& lowering, int threads, bool subgroups)
       lowering_(lowering) {}
 
 Value KernelBuilder::literal(int64_t number) {
-  if (specialized_) return u32(number);
   return parameter(Type::U32, {.value = static_cast<uint32_t>(number)});
+}
+
+Value KernelBuilder::opaque_zero() {
+  if (!opaque_zero_.defined()) opaque_zero_ = literal(0);
+  return opaque_zero_;
 }
 
 Value KernelBuilder::size(int64_t number) {

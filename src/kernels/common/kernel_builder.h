@@ -59,8 +59,6 @@ class KernelBuilder : public ir::Builder {
   const Capabilities& capabilities() const { return lowering_.capabilities; }
   Value global_id() { return group_id() * threads() + thread_id(); }
 
-  /// Makes sizes constants from now on: faster code, but a kernel for one shape.
-  void specialize() { specialized_ = true; }
   /// A size or stride, passed as a U32 argument so that other shapes share the kernel.
   /// Negative numbers wrap. Each call declares a parameter, so call it once for each use.
   Value size(int64_t number);
@@ -71,6 +69,9 @@ class KernelBuilder : public ir::Builder {
   Divisor divisor(int64_t number);
   Divisor any_divisor(int64_t number);
   Unraveller unraveller(const Dims& sizes);
+
+  /// A U32 zero whose value no compiler knows.
+  Value opaque_zero();
 
   /// The operand's first element: its offset is already added.
   Value pointer(const Operand& operand);
@@ -87,7 +88,7 @@ class KernelBuilder : public ir::Builder {
   Value literal(int64_t number);
 
   Lowering& lowering_;
-  bool specialized_ = false;
+  Value opaque_zero_;
 };
 
 /// The workgroup size for kernels without a reason to choose.

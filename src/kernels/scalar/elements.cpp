@@ -135,7 +135,10 @@ Value cast(KernelBuilder& b, Value value, DType to) {
   if (to == DType::Bool) return value.type() == Type::Bool ? value : value != 0;
   const bool from_float = value.type() == Type::F32 || value.type() == Type::F64;
   value = from_float && !is_floating(to) ? saturating_integer(value, type) : convert(value, type);
-  return to == compute_type(to) ? value : decode(encode(b, {value}, to), to, 1)[0];
+  if (to == compute_type(to)) return value;
+  const Value word = encode(b, {value}, to)[0];
+  // NVIDIA's compiler drops a round trip through float16, unless it cannot see through it.
+  return decode({to == DType::Float16 ? word ^ b.opaque_zero() : word}, to, 1)[0];
 }
 
 }  // namespace anydnn::kernels

@@ -117,9 +117,10 @@ Value apply(MapOp op, const Values& args) {
     case MapOp::Neg: return -a;
     case MapOp::Abs: return maths::abs(a);
     case MapOp::Not: return !a;
-    case MapOp::Add: return a + b;
-    case MapOp::Sub: return a - b;
-    case MapOp::Mul: return a * b;
+    // Left free, drivers regroup a fused chain, and (x / 2) * x overflows where it should not.
+    case MapOp::Add: return exact_add(a, b);
+    case MapOp::Sub: return exact_sub(a, b);
+    case MapOp::Mul: return exact_mul(a, b);
     case MapOp::And: return a & b;
     case MapOp::Or: return a | b;
     case MapOp::Xor: return a ^ b;
