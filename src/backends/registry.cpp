@@ -1,5 +1,6 @@
 #include "backends/registry.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -23,14 +24,25 @@ runtime::Device& cpu_device() {
 /// The back end's name in an id such as "vulkan:1".
 std::string_view backend_of(std::string_view id) { return id.substr(0, id.find(':')); }
 
+struct Backend {
+  std::string_view name;
+  std::vector<FoundDevice> (*discover)(const Settings&);
+  bool last_resort = false;  // see FoundDevice
+};
+
+/// In the order in which their devices are listed, with those of last resort at the end.
+constexpr Backend kBackends[] = {
+    {"vulkan", vulkan::discover},
+};
+
+/// Loads a back end's drivers only when a name could stand for one of its devices.
 class Registry {
  public:
-  Registry() : found_(vulkan::discover(settings())) {
-    found_.push_back({.info = cpu_device().info()});
-  }
+  Registry() : found_{{.info = cpu_device().info()}} {}
 
   std::vector<DeviceInfo> list() {
     std::lock_guard lock(mutex_);
+    for (const Backend& backend : kBackends) discover(backend);
     std::vector<DeviceInfo> infos;
     infos.reserve(found_.size());
     for (const FoundDevice& device : found_) infos.push_back(device.info);
@@ -43,8 +55,9 @@ class Registry {
   runtime::Device& open(const std::string& name, std::string_view origin) {
     std::lock_guard lock(mutex_);
     while (auto position = best_match(name)) {
-      if (runtime::Device* device = try_open(*position)) return *device;
+      if (runtime::Device* device = try_open(found_[*position])) return *device;
     }
+    for (const Backend& backend : kBackends) discover(backend);  // to say what else there is
     for (const FoundDevice& device : found_) {
       if (!matches(device, name)) continue;
       fail(ErrorKind::Device, "{} '{}' is not usable: {}. Usable devices: {}", origin, name,
@@ -59,7 +72,29 @@ class Registry {
     return name.empty() || name == device.info.id || name == backend_of(device.info.id);
   }
 
-  std::optional<int> best_match(std::string_view name) const {
+  void discover(const Backend& backend) {
+    // Devices go before those of later back ends, and the CPU comes last.
+    auto place = found_.begin();
+    for (const Backend* earlier = kBackends; earlier != &backend; ++earlier) {
+      while (matches(*place, earlier->name)) ++place;
+    }
+    if (matches(*place, backend.name)) return;  // each gives at least one entry
+    std::vector<FoundDevice> devices = backend.discover(settings());
+    for (FoundDevice& device : devices) device.last_resort = backend.last_resort;
+    found_.insert(place, devices.begin(), devices.end());
+  }
+
+  bool could_be_best(const Backend& backend) const {
+    return !backend.last_resort || std::ranges::none_of(found_, [](const FoundDevice& device) {
+      return device.info.usable && device.device_class == runtime::DeviceClass::DiscreteGpu;
+    });
+  }
+
+  std::optional<int> best_match(std::string_view name) {
+    for (const Backend& backend : kBackends) {
+      if (name.empty() ? could_be_best(backend) : backend.name == backend_of(name))
+        discover(backend);
+    }
     std::vector<FoundDevice> candidates = found_;
     for (FoundDevice& device : candidates) device.info.usable &= matches(device, name);
     std::vector<int> order = runtime::ranking(candidates);
@@ -67,10 +102,9 @@ class Registry {
   }
 
   /// A device that fails to open becomes unusable, with the reason.
-  runtime::Device* try_open(int position) {
-    FoundDevice& device = found_[position];
+  runtime::Device* try_open(FoundDevice& device) {
     if (!device.open) return &cpu_device();
-    std::unique_ptr<runtime::Device>& opened = opened_[position];
+    std::unique_ptr<runtime::Device>& opened = opened_[device.info.id];
     try {
       if (!opened) opened = device.open();
     } catch (const Error& error) {
@@ -92,7 +126,7 @@ class Registry {
 
   std::mutex mutex_;
   std::vector<FoundDevice> found_;
-  std::map<int, std::unique_ptr<runtime::Device>> opened_;
+  std::map<std::string, std::unique_ptr<runtime::Device>> opened_;
 };
 
 Registry& registry() {

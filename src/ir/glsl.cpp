@@ -37,26 +37,9 @@ const char* function_name(Op op) {
   }
 }
 
-const char* exact_name(const Instruction& instruction) {
-  if (instruction.immediate == 0) return nullptr;
-  switch (instruction.op) {
-    case Op::Add: return "exact_add";
-    case Op::Sub: return "exact_sub";
-    case Op::Mul: return "exact_mul";
-    case Op::Fma: return "exact_fma";
-    default: return nullptr;
-  }
-}
-
-std::string call(const std::string& function, std::span<const std::string> args) {
-  std::string result = function + "(";
-  for (const std::string& arg : args) result += (&arg == args.data() ? "" : ", ") + arg;
-  return result + ")";
-}
-
 class Glsl : public Dialect {
  public:
-  Glsl(const Kernel& kernel, const GlslOptions& options) : kernel_(kernel), options_(options) {}
+  Glsl(const Kernel& kernel, const GlslOptions& options) : Dialect(kernel), options_(options) {}
 
   std::string type_name(Type type) const override {
     constexpr const char* kNames[] = {"void",     "bool",    "int",     "uint",   "int64_t",
@@ -114,14 +97,7 @@ class Glsl : public Dialect {
   }
 
  private:
-  Type type_of(const Instruction& instruction, int arg) const {
-    return kernel_.body[instruction.args[arg]].type;
-  }
   bool any(auto predicate) const { return std::ranges::any_of(kernel_.body, predicate); }
-  bool uses(Op op) const { return used_ops_[static_cast<int>(op)]; }
-  bool uses(Type type) const {
-    return any([&](const Instruction& instruction) { return instruction.type == type; });
-  }
   bool accesses(int bytes) const {
     return any([&](const Instruction& instruction) {
       return instruction.op >= Op::Load && instruction.op <= Op::AtomicCompareSwap &&
@@ -290,16 +266,7 @@ class Glsl : public Dialect {
     return result;
   }
 
-  std::array<bool, 256> find_used_ops() const {
-    std::array<bool, 256> used = {};
-    for (const Instruction& instruction : kernel_.body)
-      used[static_cast<int>(instruction.op)] = true;
-    return used;
-  }
-
-  const Kernel& kernel_;
   const GlslOptions& options_;
-  const std::array<bool, 256> used_ops_ = find_used_ops();
 };
 
 }  // namespace

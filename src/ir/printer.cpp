@@ -47,6 +47,30 @@ std::string spell_common(const Instruction& instruction, std::span<const std::st
 
 }  // namespace
 
+Dialect::Dialect(const Kernel& kernel) : kernel_(kernel) {
+  for (const Instruction& instruction : kernel.body) {
+    used_ops_[static_cast<int>(instruction.op)] = true;
+    used_types_[static_cast<int>(instruction.type)] = true;
+  }
+}
+
+const char* exact_name(const Instruction& instruction) {
+  if (instruction.immediate == 0) return nullptr;
+  switch (instruction.op) {
+    case Op::Add: return "exact_add";
+    case Op::Sub: return "exact_sub";
+    case Op::Mul: return "exact_mul";
+    case Op::Fma: return "exact_fma";
+    default: return nullptr;
+  }
+}
+
+std::string call(const std::string& function, std::span<const std::string> args) {
+  std::string result = function + "(";
+  for (const std::string& arg : args) result += (&arg == args.data() ? "" : ", ") + arg;
+  return result + ")";
+}
+
 std::string print(const Kernel& kernel, const Dialect& dialect) {
   std::string source = dialect.preamble();
   std::vector<std::string> names, args;

@@ -20,7 +20,11 @@ struct FoundDevice {
   double speed = 0;  // a rough figure that orders devices of one class
   std::string uuid;  // the same under every driver that lists this chip; empty if unknown
   std::function<std::unique_ptr<Device>()> open;
+  bool last_resort = false;  // ranks under all others of its class, and under its own chip's
 };
+
+/// FoundDevice::speed, for a GPU.
+double rough_speed(const DeviceInfo& info, const Capabilities& can);
 
 /// Positions of the usable devices, the best first. A chip that several drivers list appears once.
 std::vector<int> ranking(std::span<const FoundDevice> devices);

@@ -13,6 +13,8 @@ namespace anydnn::runtime {
 /// A kernel that a driver has compiled. It lives as long as its device.
 struct CompiledKernel {
   virtual ~CompiledKernel() = default;
+
+  size_t parameters = 0;
 };
 
 struct Dispatch {
@@ -55,6 +57,15 @@ class Gpu : public Device {
   virtual void submit(Recording& recording, const Bindings& bindings) = 0;
   /// Runs and waits, out of the profiler's sight. Returns the seconds spent on the device.
   virtual double time(Recording& recording, const Bindings& bindings) = 0;
+
+  /// Lets submitted work finish, as the process exits. It must not wait for a lock, because a
+  /// signal handler may have called exit().
+  virtual void drain() noexcept {}
+
+ protected:
+  /// The last step of a back end's constructor: drops matrix units that do not work, and has the
+  /// device drained at exit. From then on it must never be destroyed.
+  void finish_opening();
 };
 
 }  // namespace anydnn::runtime

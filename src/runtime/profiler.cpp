@@ -91,6 +91,15 @@ void profile_kernel(std::string_view device, std::string_view name, double start
   for (KernelLog::State* state : listeners().logs) state->add(device, name, start, seconds);
 }
 
+void RunReporter::report(std::string_view device, std::span<const std::string> names,
+                         std::span<const double> times, double queued) {
+  const double start = std::max(queued, busy_until_);
+  for (size_t i = 0; i < names.size(); ++i) {
+    profile_kernel(device, names[i], start + times[2 * i], times[2 * i + 1] - times[2 * i]);
+  }
+  busy_until_ = start + times.back();
+}
+
 KernelLog::KernelLog(std::string device) : state_(std::make_unique<State>(std::move(device))) {
   std::lock_guard lock(listeners().mutex);
   listeners().logs.push_back(state_.get());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,18 @@ double profile_clock();
 
 /// Reports one finished kernel.
 void profile_kernel(std::string_view device, std::string_view name, double start, double seconds);
+
+/// Reports a GPU's runs, whose times are on a clock of its own.
+class RunReporter {
+ public:
+  /// Kernel i ran from `times[2 * i]` to `times[2 * i + 1]` seconds after the run began, which it
+  /// did at `queued` on profile_clock(), or when the run before it ended.
+  void report(std::string_view device, std::span<const std::string> names,
+              std::span<const double> times, double queued);
+
+ private:
+  double busy_until_ = 0;
+};
 
 /// Collects what profile_kernel() reports, from its construction until stop().
 class KernelLog {

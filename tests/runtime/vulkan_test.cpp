@@ -9,7 +9,8 @@
 
 #include "backends/vulkan/transfers.h"
 #include "ir/builder.h"
-#include "runtime/gpu.h"
+#include "runtime/compiler.h"
+#include "runtime/itinerary.h"
 #include "runtime/matrix_check.h"
 #include "runtime/profiler.h"
 #include "runtime/support.h"
@@ -74,7 +75,7 @@ const CompiledKernel* compile(Gpu& gpu, const ir::Kernel& kernel, std::string* m
 
 class Vulkan : public ::testing::TestWithParam<bool> {
  protected:
-  ~Vulkan() override { vulkan::testing::set_flop_rate(0); }
+  ~Vulkan() override { testing::set_flop_rate(0); }
 
   Block upload(const Words& words) {
     Block block = gpu.pool().allocate(words.size() * sizeof(uint32_t));
@@ -196,7 +197,7 @@ TEST_P(Vulkan, LaunchesMoreThan65535Groups) {
 }
 
 TEST_P(Vulkan, SplitsALongRunAndALongLaunch) {
-  vulkan::testing::set_flop_rate(1e9);
+  testing::set_flop_rate(1e9);
   Block x = upload(counting(1000));
   auto submissions_for = [&](int count, double flops) {
     Dispatch step = affine(0, 0, 1, 1000);
@@ -301,7 +302,7 @@ TEST(VulkanCompiler, RefusalsGiveNullAndAReason) {
   std::string error;
   EXPECT_FALSE(compile(gpu, affine_kernel(2 * gpu.capabilities().workgroup_size), &error));
   EXPECT_NE(error.find("threads per workgroup"), error.npos) << error;
-  vulkan::testing::fail_next_compiles(1);
+  testing::fail_next_compiles(1);
   EXPECT_FALSE(compile(gpu, affine_kernel(1), &error));
   EXPECT_NE(error.find("refuse"), error.npos) << error;
   EXPECT_TRUE(compile(gpu, affine_kernel(1)));

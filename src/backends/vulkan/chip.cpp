@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/hash.h"
+#include "runtime/limits.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -128,10 +129,6 @@ bool choose_queue(Chip& chip) {
   return false;
 }
 
-uint64_t capped(uint64_t value, std::optional<uint64_t> limit) {
-  return std::min(value, limit.value_or(value));
-}
-
 void describe_memory(Chip& chip, const Properties& properties, const Settings& settings) {
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   instance().GetPhysicalDeviceMemoryProperties2(chip.handle, &memory);
@@ -147,14 +144,13 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
     largest_heap = std::max(largest_heap, heap.size);
     all_heaps += heap.size;
   }
-  chip.info.memory_bytes = capped(unified ? all_heaps : largest_heap, settings.memory_limit);
+  chip.info.memory_bytes = unified ? all_heaps : largest_heap;
 
   uint64_t largest =
       std::min({kLargestAllocation, properties.v11.maxMemoryAllocationSize, largest_heap});
   if (properties.buffers.maxBufferSize)
     largest = std::min(largest, properties.buffers.maxBufferSize);
-  largest = capped(largest, settings.allocation_limit);
-  chip.capabilities.largest_allocation = largest - largest % runtime::kBlockAlignment;
+  chip.capabilities.largest_allocation = largest;
 }
 
 // Without size control a driver may run another width than it reports, or leave lanes empty.
@@ -175,8 +171,8 @@ void describe_subgroups(Chip& chip, const Features& has, const Properties& prope
   can.subgroup_size = static_cast<int>(width);
   chip.pins_subgroups = !fixed;
   if (chip.pins_subgroups) {
-    can.workgroup_size =
-        static_cast<int>(capped(can.workgroup_size, width * control.maxComputeWorkgroupSubgroups));
+    can.workgroup_size = static_cast<int>(
+        std::min<int64_t>(can.workgroup_size, width * control.maxComputeWorkgroupSubgroups));
   }
 }
 
@@ -226,43 +222,34 @@ void describe_compute(Chip& chip, const Features& has, const Properties& propert
                       const Settings& settings) {
   Capabilities& can = chip.capabilities;
   const VkPhysicalDeviceLimits& limits = chip.limits;
-  can.shared_bytes =
-      static_cast<int>(capped(limits.maxComputeSharedMemorySize, settings.shared_limit));
+  can.shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize);
   can.workgroup_size = static_cast<int>(
-      capped(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-             settings.workgroup_limit));
+      std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
   can.compute_units = compute_units(chip, properties);
   can.buffers_per_kernel = kBuffersPerKernel;
   can.fp64 = has.head.features.shaderFloat64 && settings.enabled(Feature::Fp64);
   chip.glsl = float_controls(properties.v12);
   can.fp16 =
-      has.v12.shaderFloat16 && settings.enabled(Feature::Fp16) &&
-      properties.v12.shaderRoundingModeRTEFloat16 &&
+      has.v12.shaderFloat16 && properties.v12.shaderRoundingModeRTEFloat16 &&
       (!chip.glsl.round_to_even_32 || properties.v12.shaderRoundingModeRTEFloat32) &&
       (!chip.glsl.round_to_even_64 || !can.fp64 || properties.v12.shaderRoundingModeRTEFloat64);
-  can.float_atomics =
-      has.atomics.shaderBufferFloat32AtomicAdd && settings.enabled(Feature::FloatAtomics);
+  can.float_atomics = has.atomics.shaderBufferFloat32AtomicAdd;
   if (settings.enabled(Feature::Subgroups)) describe_subgroups(chip, has, properties);
 
-  if (has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel && can.fp16 &&
-      can.subgroup_size &&
-      (properties.matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
-      settings.enabled(Feature::MatrixUnits)) {
+  if (has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel &&
+      (properties.matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT)) {
     can.matrix_units = matrix_units(chip, has);
   }
   bool spirv_1_6 = properties.head.properties.apiVersion >= VK_API_VERSION_1_3;
-  can.matrix_row_operations =
-      spirv_1_6 && !can.matrix_units.empty() && has.matrices2.cooperativeMatrixReductions &&
-      has.matrices2.cooperativeMatrixConversions && settings.enabled(Feature::MatrixRowOperations);
+  can.matrix_row_operations = spirv_1_6 && has.matrices2.cooperativeMatrixReductions &&
+                              has.matrices2.cooperativeMatrixConversions;
 }
 
 std::string identity_of(const Chip& chip, const VkPhysicalDeviceProperties& basic) {
-  const Capabilities& can = chip.capabilities;
-  return text("{} {:x}:{:x} {} {:x} {:x}; {} {} {} {:d}{:d}{:d}{:d} {}", chip.info.name,
-              basic.vendorID, basic.deviceID, chip.info.driver, basic.driverVersion,
-              digest_of(std::as_bytes(std::span(basic.pipelineCacheUUID))).low, can.shared_bytes,
-              can.workgroup_size, can.subgroup_size, can.fp16, can.fp64, can.float_atomics,
-              can.matrix_row_operations, can.matrix_units.size());
+  return text("{} {:x}:{:x} {} {:x} {:x}; {}", chip.info.name, basic.vendorID, basic.deviceID,
+              chip.info.driver, basic.driverVersion,
+              digest_of(std::as_bytes(std::span(basic.pipelineCacheUUID))).low,
+              runtime::fingerprint(chip.capabilities));
 }
 
 }  // namespace
@@ -294,6 +281,7 @@ Chip inspect(VkPhysicalDevice handle, const Settings& settings) {
     chip.info.reason = "it has no compute queue";
   } else {
     describe_compute(chip, has, properties, settings);
+    runtime::apply_settings(settings, chip.info, chip.capabilities);
     chip.identity = identity_of(chip, basic);
     chip.info.usable = true;
   }

@@ -1,28 +1,13 @@
 #include "backends/vulkan/compiler.h"
 
-#include <algorithm>
 #include <cstring>
-#include <future>
-#include <thread>
 
 #include "backends/vulkan/spirv.h"
-#include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
-#include "runtime/disk_cache.h"
+#include "runtime/limits.h"
 
 namespace anydnn::vulkan {
 namespace {
-
-constexpr std::string_view kCacheKind = "vulkan";
-
-std::atomic<int> compiles_to_fail = 0;
-
-bool take_injected_failure() {
-  int left = compiles_to_fail;
-  while (left > 0 && !compiles_to_fail.compare_exchange_weak(left, left - 1)) {
-  }
-  return left > 0;
-}
 
 /// What the disk cache keeps of a kernel.
 struct Binaries {
@@ -37,32 +22,16 @@ std::string serialise(const Binaries& binaries) {
   return bytes + binaries.driver_cache;
 }
 
-std::optional<Binaries> read_binaries(Digest key) {
-  std::optional<std::string> bytes = runtime::read_cache(kCacheKind, key);
+Binaries parse(const std::string& bytes) {
   uint64_t length = 0;
-  if (!bytes || bytes->size() < sizeof length) return std::nullopt;
-  std::memcpy(&length, bytes->data(), sizeof length);
-  if (length > bytes->size() - sizeof length || length % sizeof(uint32_t) != 0) return std::nullopt;
+  ensure(bytes.size() >= sizeof length, "a cached pipeline is cut short");
+  std::memcpy(&length, bytes.data(), sizeof length);
+  ensure(length <= bytes.size() - sizeof length && length % sizeof(uint32_t) == 0,
+         "a cached pipeline has a wrong length");
   Binaries binaries{std::vector<uint32_t>(length / sizeof(uint32_t)),
-                    bytes->substr(sizeof length + length)};
-  std::memcpy(binaries.spirv.data(), bytes->data() + sizeof length, length);
+                    bytes.substr(sizeof length + length)};
+  std::memcpy(binaries.spirv.data(), bytes.data() + sizeof length, length);
   return binaries;
-}
-
-/// Past these limits, a driver's behaviour is undefined.
-void check_limits(const ir::Kernel& kernel, const Capabilities& can) {
-  auto at_most = [](int64_t needed, int64_t limit, const char* what) {
-    if (needed <= limit) return;
-    fail(ErrorKind::Unsupported, "a kernel needs {} {}, and the device has {}", needed, what,
-         limit);
-  };
-  at_most(kernel.threads, can.workgroup_size, "threads per workgroup");
-  at_most(kernel.shared_bytes(), can.shared_bytes, "bytes of shared memory");
-  at_most(std::ssize(kernel.parameters), kArgumentBytes / sizeof(uint64_t), "parameters");
-  int width = kernel.subgroup_size;
-  ensure(width == 0 || (width == can.subgroup_size && kernel.threads % width == 0),
-         "a kernel has {} threads in subgroups of {}, and the device's are {} wide", kernel.threads,
-         width, can.subgroup_size);
 }
 
 /// The driver's objects that are needed only while it makes a pipeline.
@@ -75,7 +44,7 @@ class Workbench {
     context_.vk.DestroyPipelineCache(context_.device, cache_, nullptr);
   }
 
-  VkPipeline create_pipeline(const Binaries& binaries, uint32_t subgroup_size) {
+  std::unique_ptr<Pipeline> create_pipeline(const Binaries& binaries, uint32_t subgroup_size) {
     const DeviceCalls& vk = context_.vk;
     VkShaderModuleCreateInfo module{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                     .codeSize = binaries.spirv.size() * sizeof(uint32_t),
@@ -102,10 +71,11 @@ class Workbench {
       info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
       if (context_.chip.pins_subgroups) chain(info.stage, width);
     }
-    VkPipeline pipeline = VK_NULL_HANDLE;
-    check(vk.CreateComputePipelines(context_.device, cache_, 1, &info, nullptr, &pipeline),
+    auto pipeline = std::make_unique<Pipeline>();
+    check(vk.CreateComputePipelines(context_.device, cache_, 1, &info, nullptr, &pipeline->handle),
           "vkCreateComputePipelines");
-    if (!pipeline) fail(ErrorKind::Device, "vulkan: the driver made no pipeline for a kernel");
+    if (!pipeline->handle)
+      fail(ErrorKind::Device, "vulkan: the driver made no pipeline for a kernel");
     return pipeline;
   }
 
@@ -127,81 +97,31 @@ class Workbench {
   VkPipelineCache cache_ = VK_NULL_HANDLE;
 };
 
-struct Job {
-  const ir::Kernel* kernel = nullptr;
-  VkPipeline pipeline = VK_NULL_HANDLE;
-  std::string error;
-};
-
 }  // namespace
 
-VkPipeline Compiler::build(const ir::Kernel& kernel) const {
-  check_limits(kernel, context_.chip.capabilities);
-  std::string source = ir::print_glsl(kernel, context_.chip.glsl);
-  log(LogLevel::Debug, text("kernel {:016x}:\n{}", kernel.digest.low, source));
-  Digest key = digest_of(text("{}\n{}\n{}\n{}", context_.chip.identity, spirv_compiler(),
-                              kernel.subgroup_size, source));
-  Workbench bench(context_);
-  if (auto cached = read_binaries(key)) return bench.create_pipeline(*cached, kernel.subgroup_size);
+Compiler::Compiler(runtime::Gpu& gpu, const Context& context)
+    : runtime::Compiler(gpu, "vulkan", spirv_compiler()), context_(context) {}
 
+std::string Compiler::print(const ir::Kernel& kernel) const {
+  runtime::check_limit(std::ssize(kernel.parameters), kArgumentBytes / sizeof(uint64_t),
+                       "parameters");
+  return ir::print_glsl(kernel, context_.chip.glsl);
+}
+
+std::unique_ptr<runtime::CompiledKernel> Compiler::build(const ir::Kernel& kernel,
+                                                         const std::string& source,
+                                                         std::string& binary) const {
+  Workbench bench(context_);
   Binaries binaries{to_spirv(source)};
-  VkPipeline pipeline = bench.create_pipeline(binaries, kernel.subgroup_size);
+  std::unique_ptr<Pipeline> pipeline = bench.create_pipeline(binaries, kernel.subgroup_size);
   binaries.driver_cache = bench.driver_cache();
-  runtime::write_cache(kCacheKind, key, serialise(binaries));
-  ++totals_.kernels_compiled;
+  binary = serialise(binaries);
   return pipeline;
 }
 
-std::vector<const runtime::CompiledKernel*> Compiler::compile(
-    std::span<const ir::Kernel* const> kernels, std::string& error) {
-  std::lock_guard lock(mutex_);
-  std::vector<Job> jobs;
-  for (const ir::Kernel* kernel : kernels) {
-    auto same = [&](const Job& job) { return job.kernel->digest == kernel->digest; };
-    if (!pipelines_.contains(kernel->digest) && std::ranges::none_of(jobs, same))
-      jobs.push_back({kernel});
-  }
-  // The longest go first, so that no thread is left with one at the end.
-  std::ranges::sort(jobs, std::greater<>(), [](const Job& job) { return job.kernel->body.size(); });
-
-  std::atomic<size_t> next = 0;
-  auto work = [&] {
-    for (size_t i = next++; i < jobs.size(); i = next++) {
-      try {
-        jobs[i].pipeline = build(*jobs[i].kernel);
-      } catch (const std::exception& failure) {
-        jobs[i].error = failure.what();
-      }
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < jobs.size() &&
-         helpers.size() + 1 < std::thread::hardware_concurrency()) {
-    helpers.push_back(std::async(work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.wait();
-
-  for (const Job& job : jobs) {
-    if (job.pipeline) {
-      Pipeline& pipeline = pipelines_[job.kernel->digest];
-      pipeline.handle = job.pipeline;
-      pipeline.parameters = job.kernel->parameters.size();
-    } else {
-      error = job.error;
-      log(LogLevel::Warning, error);
-    }
-  }
-  std::vector<const runtime::CompiledKernel*> compiled;
-  for (const ir::Kernel* kernel : kernels) {
-    auto found = pipelines_.find(kernel->digest);
-    bool refused = take_injected_failure();
-    if (refused) error = "vulkan: a test had the compiler refuse this kernel";
-    compiled.push_back(refused || found == pipelines_.end() ? nullptr : &found->second);
-  }
-  return compiled;
+std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel,
+                                                        const std::string& binary) const {
+  return Workbench(context_).create_pipeline(parse(binary), kernel.subgroup_size);
 }
-
-void testing::fail_next_compiles(int count) { compiles_to_fail = count; }
 
 }  // namespace anydnn::vulkan

@@ -1,34 +1,28 @@
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
-
 #include "backends/vulkan/context.h"
-#include "runtime/gpu.h"
+#include "runtime/compiler.h"
 
 namespace anydnn::vulkan {
 
 struct Pipeline : runtime::CompiledKernel {
   VkPipeline handle = VK_NULL_HANDLE;
-  size_t parameters = 0;
 };
 
-/// Turns kernels into pipelines, through GLSL and SPIR-V, and caches them in memory and on disk.
-class Compiler {
+/// Turns kernels into pipelines, through GLSL and SPIR-V.
+class Compiler : public runtime::Compiler {
  public:
-  Compiler(const Context& context, runtime::Totals& totals) : context_(context), totals_(totals) {}
-
-  /// As Gpu::compile().
-  std::vector<const runtime::CompiledKernel*> compile(std::span<const ir::Kernel* const> kernels,
-                                                      std::string& error);
+  Compiler(runtime::Gpu& gpu, const Context& context);
 
  private:
-  VkPipeline build(const ir::Kernel& kernel) const;
+  std::string print(const ir::Kernel& kernel) const override;
+  std::unique_ptr<runtime::CompiledKernel> build(const ir::Kernel& kernel,
+                                                 const std::string& source,
+                                                 std::string& binary) const override;
+  std::unique_ptr<runtime::CompiledKernel> load(const ir::Kernel& kernel,
+                                                const std::string& binary) const override;
 
   const Context& context_;
-  runtime::Totals& totals_;
-  std::mutex mutex_;
-  std::unordered_map<Digest, Pipeline, Digest::Hash> pipelines_;
 };
 
 }  // namespace anydnn::vulkan

@@ -1,6 +1,3 @@
-#include <unistd.h>
-
-#include <cstdlib>
 #include <mutex>
 
 #include "backends/vulkan/compiler.h"
@@ -8,32 +5,18 @@
 #include "backends/vulkan/transfers.h"
 #include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
-#include "runtime/matrix_check.h"
+#include "runtime/limits.h"
 #include "runtime/profiler.h"
 
 namespace anydnn::vulkan {
 namespace {
-
-class VulkanDevice;
-
-/// Every open device, as a list that needs neither a lock nor a destructor.
-std::atomic<VulkanDevice*> last_opened = nullptr;
-
-void drain_devices();
 
 class VulkanDevice final : public runtime::Gpu {
  public:
   explicit VulkanDevice(const Chip& chip) : context_(chip) {
     info_ = chip.info;
     capabilities_ = chip.capabilities;
-    capabilities_.matrix_units = runtime::working_matrix_units(*this);
-    capabilities_.matrix_row_operations &= !capabilities_.matrix_units.empty();
-    // Opening is no part of the user's work.
-    totals().kernels_compiled = totals().submissions = totals().host_syncs = 0;
-    while (!last_opened.compare_exchange_weak(opened_before_, this)) {
-    }
-    runtime::profiling();  // its exit handler must be older than ours, so that it runs later
-    std::atexit(drain_devices);
+    finish_opening();
   }
 
   const std::string& identity() const override { return context_.chip.identity; }
@@ -47,14 +30,14 @@ class VulkanDevice final : public runtime::Gpu {
 
   void upload(runtime::Address target, std::span<const std::byte> source) override {
     if (source.empty()) return;
-    check_range(target, source.size());
+    runtime::check_range(target, source.size());
     std::lock_guard lock(mutex_);
     transfers_.upload(target, source);
   }
 
   void download(runtime::Address source, std::span<std::byte> target) override {
     if (target.empty()) return wait();
-    check_range(source, target.size());
+    runtime::check_range(source, target.size());
     std::lock_guard lock(mutex_);
     transfers_.download(source, target);
     count_sync();
@@ -95,13 +78,8 @@ class VulkanDevice final : public runtime::Gpu {
     return seconds;
   }
 
-  /// Lets submitted work finish. Returns the next device to drain.
-  VulkanDevice* drain() noexcept {
-    // A forked child has none of the driver's threads, and would wait for ever.
-    if (getpid() != process_) return nullptr;
-    std::unique_lock lock(mutex_, std::try_to_lock);  // a signal handler may have called exit()
-    if (lock) wait_quietly(queue_.submitted());
-    return opened_before_;
+  void drain() noexcept override {
+    if (std::unique_lock lock(mutex_, std::try_to_lock); lock) wait_quietly(queue_.submitted());
   }
 
  private:
@@ -127,11 +105,6 @@ class VulkanDevice final : public runtime::Gpu {
     std::vector<Replay> replays;
   };
 
-  static void check_range(runtime::Address address, uint64_t bytes) {
-    ensure(address.memory && address.offset + bytes <= address.memory->size,
-           "a transfer of {} bytes at offset {} leaves its allocation", bytes, address.offset);
-  }
-
   /// For destructors. The queue keeps its error, and the next call that can throw does.
   void wait_quietly(uint64_t submission) noexcept {
     try {
@@ -147,9 +120,7 @@ class VulkanDevice final : public runtime::Gpu {
   }
 
   const Context context_;
-  Compiler compiler_{context_, totals()};
-  const pid_t process_ = getpid();
-  VulkanDevice* opened_before_ = nullptr;
+  Compiler compiler_{*this, context_};
 
   std::mutex mutex_;  // guards the rest
   Queue queue_{context_, totals()};
@@ -158,26 +129,9 @@ class VulkanDevice final : public runtime::Gpu {
   uint64_t synced_at_ = 0;
 };
 
-void drain_devices() {
-  for (VulkanDevice* device = last_opened; device;) device = device->drain();
-}
-
-// Drivers tear down their static objects at exit, under any work still in flight, and some make
-// those objects later than any atexit() of ours. The main thread's locals go before all of them.
-const bool drains_with_main_thread = [] {
-  thread_local struct Drain {
-    ~Drain() { drain_devices(); }
-  } drain;
-  return true;
-}();
-
 runtime::FoundDevice found_device(const Chip& chip) {
-  const Capabilities& can = chip.capabilities;
-  double gibibytes = static_cast<double>(chip.info.memory_bytes) / (1 << 30);
-  // Matrix units multiply a card's speed; memory only breaks ties.
-  double speed = can.compute_units * (can.matrix_units.empty() ? 1 : 3) + gibibytes / 1024;
-  return {chip.info, chip.device_class, speed, chip.uuid,
-          [chip] { return std::make_unique<VulkanDevice>(chip); }};
+  return {chip.info, chip.device_class, runtime::rough_speed(chip.info, chip.capabilities),
+          chip.uuid, [chip] { return std::make_unique<VulkanDevice>(chip); }};
 }
 
 }  // namespace

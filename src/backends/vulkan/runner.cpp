@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/profiler.h"
-
 namespace anydnn::vulkan {
 namespace {
 
@@ -45,13 +43,7 @@ void Runner::profile(const Script& script, const runtime::Bindings& bindings) {
   for (const runtime::Dispatch& dispatch : script.dispatches()) names.push_back(dispatch.name);
   auto report = [this, names = std::move(names),
                  queued = runtime::profile_clock()](const std::vector<double>& times) {
-    // The device has a clock of its own: a run starts when it is queued, or when the last one ends.
-    double start = std::max(queued, profiled_until_);
-    for (size_t i = 0; i < names.size(); ++i) {
-      runtime::profile_kernel(context_.chip.info.id, names[i], start + times[2 * i],
-                              times[2 * i + 1] - times[2 * i]);
-    }
-    profiled_until_ = start + times.back();
+    reporter_.report(context_.chip.info.id, names, times, queued);
   };
   submit_timed(script, bindings, Timing::EachDispatch, std::move(report));
 }

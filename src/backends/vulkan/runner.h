@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/vulkan/script.h"
+#include "runtime/profiler.h"
 
 namespace anydnn::vulkan {
 
@@ -39,7 +40,7 @@ class Runner {
   const Context& context_;
   Queue& queue_;
   Tables tables_;
-  double profiled_until_ = 0;
+  runtime::RunReporter reporter_;
 };
 
 }  // namespace anydnn::vulkan

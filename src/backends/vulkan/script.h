@@ -2,7 +2,7 @@
 
 #include "backends/vulkan/queue.h"
 #include "backends/vulkan/tables.h"
-#include "runtime/gpu.h"
+#include "runtime/itinerary.h"
 
 namespace anydnn::vulkan {
 
@@ -12,13 +12,12 @@ enum class Timing : uint8_t {
   EachDispatch,  // 2i and 2i + 1 enclose dispatch i, and no dispatches overlap
 };
 
-/// Dispatches laid out for Vulkan: their arguments as a table of 64-bit words, and their
-/// workgroups cut into submissions that no watchdog will object to.
+/// Dispatches laid out for Vulkan: their arguments as a table of 64-bit words.
 class Script {
  public:
   Script(const Context& context, std::vector<runtime::Dispatch> dispatches);
 
-  const std::vector<runtime::Dispatch>& dispatches() const { return dispatches_; }
+  const std::vector<runtime::Dispatch>& dispatches() const { return itinerary_.dispatches(); }
   uint64_t table_bytes() const { return literals_.size() * sizeof(uint64_t); }
   uint32_t timestamp_count(Timing timing) const;
 
@@ -29,28 +28,20 @@ class Script {
   void bind(const Table& table, const runtime::Bindings& bindings) const;
 
  private:
-  /// A range of one dispatch's workgroups.
-  struct Piece {
-    uint32_t dispatch, first_group, groups;
-  };
   struct Patch {
     uint32_t word, slot;
     uint64_t offset;
   };
 
-  void lay_out_arguments();
-  void cut_into_submissions();
   void write_opening(VkCommandBuffer commands, const Table& table) const;
-  void write_pieces(VkCommandBuffer commands, std::span<const Piece> pieces, const Table& table,
-                    VkQueryPool each_dispatch) const;
+  void write_pieces(VkCommandBuffer commands, std::span<const runtime::Piece> pieces,
+                    const Table& table, VkQueryPool each_dispatch) const;
 
   const Context& context_;
-  std::vector<runtime::Dispatch> dispatches_;
+  const runtime::Itinerary itinerary_;
   std::vector<uint64_t> literals_;  // the whole table, with zeros where patches go
   std::vector<uint32_t> offsets_;   // of each dispatch's arguments, in bytes
   std::vector<Patch> addresses_, scalars_;
-  size_t buffers_needed_ = 0, scalars_needed_ = 0;
-  std::vector<std::vector<Piece>> submissions_;
 };
 
 }  // namespace anydnn::vulkan
