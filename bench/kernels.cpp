@@ -12,7 +12,7 @@ constexpr DType kHalf = DType::Float16;
 constexpr DType kFloat = DType::Float32;
 
 /// Where a row keeps its result. Launches take turns between two places that overlap, so that a
-/// barrier stands between them and the engine can neither merge nor drop one.
+/// barrier stands between them and the engine drops none.
 class Output {
  public:
   void keep(const Tensor& result) {
@@ -44,10 +44,28 @@ Job with_flops(double flops, Job job) {
   return job;
 }
 
-/// Counts `passes` reads or writes of a tensor like x.
-Job with_traffic(int passes, const Tensor& x, Job job) {
-  job.bytes = static_cast<double>(passes) * x.numel() * size_of(x.dtype());
-  return job;
+Tensor first_element(const Tensor& x) { return as_strided(x.detach(), {}, {}, x.offset()); }
+
+/// Makes the next reader of `input` wait for `results`, at the price of one tiny launch. No value
+/// changes.
+void feed_back(const std::vector<Tensor>& results, const Tensor& input) {
+  Tensor nothing = first_element(results[0]) * 0;
+  for (size_t i = 1; i < results.size(); ++i) nothing = nothing * first_element(results[i]);
+  add_(first_element(input), nothing);
+}
+
+/// A job that is bound by memory, and counts `passes` reads or writes of a tensor like x. Each
+/// launch feeds the next, or the engine would do the reductions of several in one pass over x.
+Job streaming(int passes, const Tensor& x, std::function<Tensor()> compute,
+              std::function<double(const Tensor&)> check) {
+  const auto output = std::make_shared<Output>();
+  return {.step =
+              [output, x, compute = std::move(compute)] {
+                output->keep(compute());
+                feed_back({output->latest()}, x);
+              },
+          .check = [output, check = std::move(check)] { return check(output->latest()); },
+          .bytes = static_cast<double>(passes) * x.numel() * size_of(x.dtype())};
 }
 
 Row matmul_row(std::string name, DType type, int64_t m, int64_t n, int64_t k) {
@@ -109,30 +127,23 @@ Job attention_job(bool backward, Device device, Size size) {
   const Dims shape = size == Size::Full ? Dims{8, 12, 1024, 64} : Dims{1, 2, 80, 64};
   const auto operand = [&] { return randn(shape, kHalf, device).set_requires_grad(backward); };
   const Tensor q = operand(), k = operand(), v = operand(), dout = randn(shape, kHalf, device);
-  const double flops = 4.0 * q.numel() * shape[2];
-  const auto reference = [=] {
-    return attention_reference(last_head(q), last_head(k), last_head(v), last_head(dout));
-  };
-  if (!backward) {
-    return with_flops(flops, repeated([=] { return attention(q, k, v); },
-                                      [=](const Tensor& out) {
-                                        return sampled_error(last_head(out), reference().out);
-                                      }));
-  }
-
-  const Tensor out = attention(q, k, v);
-  const auto kept = std::make_shared<std::vector<Output>>(3);
+  // Attention cannot write into an Output without a copy, so its results stay where they are.
+  const auto kept = std::make_shared<std::vector<Tensor>>();
+  const Tensor out = backward ? attention(q, k, v) : Tensor();
   const auto step = [=] {
-    const std::vector<Tensor> found = gradients({out}, {q, k, v}, {dout}, true);
-    for (int i = 0; i < 3; ++i) kept->at(i).keep(found[i]);
+    *kept = backward ? gradients({out}, {q, k, v}, {dout}, true) : std::vector{attention(q, k, v)};
+    feed_back(*kept, backward ? dout : q);
   };
   const auto check = [=] {
-    const AttentionReference right = reference();
-    return std::max({sampled_error(last_head(kept->at(0).latest()), right.dq),
-                     sampled_error(last_head(kept->at(1).latest()), right.dk),
-                     sampled_error(last_head(kept->at(2).latest()), right.dv)});
+    const AttentionReference right =
+        attention_reference(last_head(q), last_head(k), last_head(v), last_head(dout));
+    const auto error = [&](int i, const Reference& reference) {
+      return sampled_error(last_head(kept->at(i)), reference);
+    };
+    return backward ? std::max({error(0, right.dq), error(1, right.dk), error(2, right.dv)})
+                    : error(0, right.out);
   };
-  return {.step = step, .check = check, .flops = 2.5 * flops};
+  return {.step = step, .check = check, .flops = (backward ? 2.5 : 1) * 4 * q.numel() * shape[2]};
 }
 
 // The rest are bound by memory, and count the least traffic that their operation needs.
@@ -151,20 +162,20 @@ Row map_row(std::string name, Tensor (*compute)(const Tensor&), double (*right)(
               const HostArray host(x);
               return sampled_error(out, [&](const Dims& at) { return right(host(at[0], at[1])); });
             };
-            return with_traffic(2, x, repeated([=] { return compute(x); }, check));
+            return streaming(2, x, [=] { return compute(x); }, check);
           }};
 }
 
 Job sum_job(Device device, Size size) {
   const Tensor x = large_matrix(device, size, size == Size::Full ? 4096 : 128);
   const auto check = [=](const Tensor& out) { return sampled_error(out, sum_reference(x)); };
-  return with_traffic(1, x, repeated([=] { return sum(x, {1}); }, check));
+  return streaming(1, x, [=] { return sum(x, {1}); }, check);
 }
 
 Job softmax_job(Device device, Size size) {
   const Tensor x = large_matrix(device, size);
   const auto check = [=](const Tensor& out) { return sampled_error(out, softmax_reference(x)); };
-  return with_traffic(2, x, repeated([=] { return softmax(x); }, check));
+  return streaming(2, x, [=] { return softmax(x); }, check);
 }
 
 Job layer_norm_job(Device device, Size size) {
@@ -173,7 +184,7 @@ Job layer_norm_job(Device device, Size size) {
   const auto check = [=](const Tensor& out) {
     return sampled_error(out, layer_norm_reference(x, weight, bias));
   };
-  return with_traffic(2, x, repeated([=] { return layer_norm(x, {1024}, weight, bias); }, check));
+  return streaming(2, x, [=] { return layer_norm(x, {1024}, weight, bias); }, check);
 }
 
 /// In training, with channels innermost. The statistics need a pass of their own.
@@ -187,7 +198,7 @@ Job batch_norm_job(Device device, Size size) {
   const auto check = [=](const Tensor& out) {
     return sampled_error(out, batch_norm_reference(x, weight, bias));
   };
-  return with_traffic(3, x, repeated(compute, check));
+  return streaming(3, x, compute, check);
 }
 
 }  // namespace
