@@ -97,13 +97,13 @@ int bench(Device device, const RowOptions& options) {
   bool needs_heading = !options.as_json;
   return for_each_row(options, [&](const std::string& name, bench::Size size) {
     if (std::exchange(needs_heading, false)) {
-      fmt::println("{} ({})\n{:26}{:>11}{:>11}{:>11}{:>13}{:>19}", device.id(), device.info().name,
+      fmt::println("{} ({})\n{:32}{:>11}{:>11}{:>11}{:>13}{:>19}", device.id(), device.info().name,
                    "row", "median ms", "fastest", "slowest", "peak memory", "rate");
     }
     bench::Result result = bench::run(name, device, size, options.profile);
     fmt::print(stderr, "{}", result.profile);
     if (options.as_json) return print_json(to_json(result, device), -1);
-    fmt::println("{:26}{:11.4f}{:11.4f}{:11.4f}{:>13}{:>19}", name, result.ms, result.fastest_ms,
+    fmt::println("{:32}{:11.4f}{:11.4f}{:11.4f}{:>13}{:>19}", name, result.ms, result.fastest_ms,
                  result.slowest_ms, byte_count(result.peak_bytes), rate_of(result));
   });
 }
