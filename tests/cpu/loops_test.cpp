@@ -153,9 +153,9 @@ bool visits_each_item_once(int64_t count) {
 }
 
 TEST(Threads, ServeSeveralCallersAtOnce) {
-  std::vector<std::jthread> callers;
-  for (int caller = 0; caller < 4; ++caller) {
-    callers.emplace_back([] {
+  std::jthread callers[4];
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([] {
       for (int round = 0; round < 5000; ++round) ASSERT_TRUE(visits_each_item_once(round % 37));
     });
   }

@@ -43,7 +43,7 @@ class CpuDevice : public runtime::Device {
     if (bytes > capabilities_.largest_allocation) return nullptr;
     auto memory = std::make_unique<HostMemory>();
     memory->size = bytes;
-    if ((bytes_held += bytes) > budget_) return nullptr;
+    if (bytes_held.fetch_add(bytes) + bytes > budget_) return nullptr;
     void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE

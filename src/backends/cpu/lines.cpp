@@ -1,5 +1,6 @@
 // Primitives that work along one axis, each line on its own and in order: scatter, scan and sort.
 #include <bit>
+#include <cmath>
 #include <functional>
 
 #include "backends/cpu/anchors.h"
@@ -123,7 +124,7 @@ template <typename T>
 uint64_t sort_key(T value) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   if constexpr (std::is_floating_point_v<T>) {
-    if (value != value) return UINT64_MAX;
+    if (std::isnan(value)) return UINT64_MAX;
     const auto bits = std::bit_cast<uint64_t>(value == 0 ? 0.0 : double{value});
     return bits & kSign ? ~bits : bits | kSign;
   } else {

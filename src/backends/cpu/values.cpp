@@ -25,6 +25,7 @@ class Lowering {
   std::vector<Value> run() && {
     for (const Step& step : program_.steps) of_step_.push_back(lower(step));
     std::vector<Value> stores;
+    stores.reserve(program_.stores.size());
     for (const Store& store : program_.stores) stores.push_back(lower(store));
     values_.insert(values_.end(), stores.begin(), stores.end());
     return std::move(values_);
