@@ -13,6 +13,12 @@ struct MatrixUnit {
   int m, n, k;
 };
 
+/// Which thread holds which element of a matrix unit's operands.
+enum class MatrixLayout : uint8_t {
+  Opaque,     // only the driver knows
+  NvidiaMma,  // as in PTX's mma.m16n8k16, two of which make a unit of 16 by 16 by 16
+};
+
 /// What a device can do, after ANYDNN_DISABLE and ANYDNN_LIMITS. These choose every code path.
 struct Capabilities {
   uint64_t largest_allocation = 0;
@@ -27,8 +33,10 @@ struct Capabilities {
   int compute_units = 0;  // an estimate where the driver does not say
   int buffers_per_kernel = 0;
   bool fp16 = false;           // float32 converts to float16 in hardware, rounding to nearest even
+  bool bf16 = false;           // and likewise to bfloat16
   bool float_atomics = false;  // float32 atomic add on buffers
   std::vector<MatrixUnit> matrix_units;
+  MatrixLayout matrix_layout = MatrixLayout::Opaque;
   /// Matrix fragments can be reduced along rows, and turned from results into inputs, in registers.
   bool matrix_row_operations = false;
 };

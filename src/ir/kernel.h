@@ -69,8 +69,9 @@ enum class Op : uint8_t {
   Select,
   Convert,
   Bitcast,
-  PackHalves,  // two F32 to a U32, rounding to nearest even; needs Capabilities::fp16
-  UnpackHalf,  // half number `immediate` of a U32
+  PackHalves,   // two F32 to a U32, rounding to nearest even; needs Capabilities::fp16
+  PackBfloats,  // likewise; needs Capabilities::bf16
+  UnpackHalf,   // half number `immediate` of a U32
   MakeWords,
   Word,  // word number `immediate`
   // Mutable variables.
@@ -107,6 +108,12 @@ enum class Op : uint8_t {
   MatrixToInput,  // these need Capabilities::matrix_row_operations
   MatrixRowMax,
   MatrixRowSum,
+  // Matrix units with a known Capabilities::matrix_layout. Their operands are plain words.
+  LaneMultiplyAdd,  // (left, right, sum): one instruction, on this thread's words of each
+  // Loads four 8 by 8 blocks of halves as the words of a Words4: (index), where thread 8 * i + j
+  // names row j of block i. `immediate` is twice the array, plus one to transpose each block.
+  LaneLoadBlocks,
+  LaneStore,  // as SharedStore, of a narrower value, whose size the index counts in
 };
 
 struct Instruction {

@@ -40,7 +40,8 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::If: return arg(0) == Type::Bool;
     case Op::Convert: return is_scalar(type) && is_scalar(arg(0));
     case Op::Bitcast: return size_of(type) == size_of(arg(0));
-    case Op::PackHalves: return arg(0) == Type::F32 && arg(1) == Type::F32;
+    case Op::PackHalves:
+    case Op::PackBfloats: return arg(0) == Type::F32 && arg(1) == Type::F32;
     case Op::UnpackHalf: return arg(0) == Type::U32;
     case Op::MakeWords: return arg(0) == Type::U32 && arg(1) == Type::U32;
     case Op::Store:
@@ -53,6 +54,8 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::SharedStore: return arg(1) == kernel.shared[instruction.immediate].element;
     case Op::ShuffleXor: return instruction.immediate < kernel.subgroup_size;
     case Op::SubgroupBarrier:
+    case Op::LaneMultiplyAdd:
+    case Op::LaneLoadBlocks:
     case Op::MatrixMultiplyAdd: return kernel.subgroup_size > 0;
     default: return true;
   }
@@ -93,6 +96,7 @@ bool spread_divergence(const Kernel& kernel, std::vector<bool>& diverges) {
     const auto& [immediate, args, op, type, unused] = kernel.body[id];
     const bool in_branch = std::ranges::any_of(open, [&](int start) { return diverges[start]; });
     if (op == Op::ThreadId || op == Op::AtomicCompareSwap || op == Op::MatrixEach ||
+        op == Op::LaneMultiplyAdd || op == Op::LaneLoadBlocks ||
         std::ranges::any_of(args, [&](int arg) { return arg >= 0 && diverges[arg]; })) {
       diverges[id] = true;
     }

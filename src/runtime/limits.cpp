@@ -20,6 +20,7 @@ void apply_settings(const Settings& settings, DeviceInfo& info, Capabilities& ca
   cap(can.workgroup_size, settings.workgroup_limit);
 
   can.fp16 &= settings.enabled(Feature::Fp16);
+  can.bf16 &= can.fp16;
   can.fp64 &= settings.enabled(Feature::Fp64);
   can.float_atomics &= settings.enabled(Feature::FloatAtomics);
   can.unified_memory &= settings.enabled(Feature::UnifiedMemory);

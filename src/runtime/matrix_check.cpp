@@ -77,6 +77,7 @@ bool multiplies(Gpu& gpu, const MatrixUnit& unit, const CompiledKernel* kernel) 
 
 std::vector<MatrixUnit> working_matrix_units(Gpu& gpu) {
   const Capabilities& can = gpu.capabilities();
+  if (can.matrix_layout != MatrixLayout::Opaque) return can.matrix_units;
   const Digest key = digest_of(gpu.identity());
   if (can.matrix_units.empty() || read_cache(kCacheKind, key)) return can.matrix_units;
 

@@ -79,6 +79,9 @@ Values encode(KernelBuilder& b, const Values& elements, DType type) {
       for (Value word : split_words(bitcast(elements[i], Type::Words2))) words.push_back(word);
     } else if (type == DType::Float16) {
       words.push_back(pack_two_halves(b, elements[i], elements[std::min(i + 1, count - 1)]));
+    } else if (type == DType::BFloat16 && b.capabilities().bf16) {
+      const Value high = elements[std::min(i + 1, count - 1)];
+      words.push_back(b.emit(ir::Op::PackBfloats, Type::U32, {elements[i], high}));
     } else {
       Value word = b.u32(0);
       for (int j = 0; j < std::min(4 / size, count); ++j) {

@@ -9,9 +9,7 @@ using ir::Op;
 
 class CooperativeTiles : public Tiles {
  public:
-  CooperativeTiles(KernelBuilder& b, const TileFormat& format) : Tiles(b, format) {
-    b.set_matrix_shape({format.m, format.n, format.k, format.input == DType::BFloat16});
-  }
+  CooperativeTiles(KernelBuilder& b, const TileFormat& format) : Tiles(b, format) {}
 
  private:
   Fragment load_at(Type type, const SharedMatrix& matrix, Value pack, int pitch,

@@ -54,16 +54,6 @@ class PlainTiles : public Tiles {
     return result;
   }
 
-  Fragment map(const std::vector<Fragment>& fragments, const Function& function) const override {
-    Fragment result;
-    for (int i = 0; i < kBlock * kBlock; ++i) {
-      Values elements;
-      for (const Fragment& fragment : fragments) elements.push_back(fragment[i]);
-      result.push_back(function(elements));
-    }
-    return result;
-  }
-
   Fragment broadcast(const SharedMatrix& vector, Value first, bool per_row) const override {
     const Values run = vector.load(b_.u32(0), first + (per_row ? own_row() : own_column()), kBlock);
     Fragment fragment;

@@ -111,7 +111,28 @@ void TileVariable::set(const Tile& tile) const {
 }
 
 std::unique_ptr<Tiles> Tiles::make(KernelBuilder& b, const TileFormat& format) {
-  return format.matrix_units ? make_cooperative_tiles(b, format) : make_plain_tiles(b, format);
+  if (!format.matrix_units) return make_plain_tiles(b, format);
+  b.set_matrix_shape({format.m, format.n, format.k, format.input == DType::BFloat16});
+  return b.capabilities().matrix_layout == MatrixLayout::Opaque ? make_cooperative_tiles(b, format)
+                                                                : make_register_tiles(b, format);
+}
+
+Value Tiles::fold(const Values& values, Combine combine) {
+  Value result = values[0];
+  for (Value value : std::span(values).subspan(1)) {
+    result = combine == Combine::Max ? max(result, value) : result + value;
+  }
+  return result;
+}
+
+Fragment Tiles::map(const std::vector<Fragment>& fragments, const Function& function) const {
+  Fragment result;
+  for (size_t i = 0; i < fragments[0].size(); ++i) {
+    Values elements;
+    for (const Fragment& fragment : fragments) elements.push_back(fragment[i]);
+    result.push_back(function(elements));
+  }
+  return result;
 }
 
 void Tiles::sync_team() const {
@@ -182,17 +203,10 @@ Tile Tiles::broadcast(const SharedMatrix& vector, Value first, int count, bool p
 }
 
 Tile Tiles::reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const {
-  auto fold = [&](const Values& values) {
-    Value result = values[0];
-    for (Value value : std::span(values).subspan(1)) {
-      result = combine == Combine::Max ? max(result, value) : result + value;
-    }
-    return result;
-  };
   std::vector<Tile> columns;
   columns.reserve(tile.columns);
   for (int i = 0; i < tile.columns; ++i) columns.push_back(tile.column(i));
-  Tile result = map(columns, fold);
+  Tile result = map(columns, [&](const Values& values) { return fold(values, combine); });
   for (Fragment& fragment : result.fragments) {
     if (Fragment reduced = reduce_in_registers(fragment, combine); !reduced.empty()) {
       fragment = reduced;
@@ -202,7 +216,7 @@ Tile Tiles::reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& s
     sync_team();
     b_.loop(lane(), format_.m, format_.team, [&](Value row) {
       scratch.store(b_, row, b_.u32(0),
-                    Values(format_.n, fold(scratch.load(row, b_.u32(0), format_.n))));
+                    Values(format_.n, fold(scratch.load(row, b_.u32(0), format_.n), combine)));
     });
     sync_team();
     fragment = load(scratch);

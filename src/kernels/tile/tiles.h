@@ -115,13 +115,15 @@ class Tiles {
   Tiles(KernelBuilder& b, const TileFormat& format) : b_(b), format_(format) {}
 
   Value lane() const { return b_.thread_id() % format_.team; }
+  static Value fold(const Values& values, Combine combine);
 
   virtual Fragment fill(double value) const = 0;
   /// The fragment at `outer` (a row of the left factor, or a column of the right) and `depth`.
   virtual Fragment load_factor(const Factor& factor, bool left, Value outer, Value depth) const = 0;
   virtual Fragment multiply_add(const Fragment& left, const Fragment& right,
                                 const Fragment& sum) const = 0;
-  virtual Fragment map(const std::vector<Fragment>& fragments, const Function& function) const = 0;
+  /// Unless overridden, each value of a fragment is one element.
+  virtual Fragment map(const std::vector<Fragment>& fragments, const Function& function) const;
   virtual Fragment broadcast(const SharedMatrix& vector, Value first, bool per_row) const = 0;
   virtual Fragment load(const SharedMatrix& matrix) const = 0;
   virtual void store(const Fragment& fragment, const SharedMatrix& matrix, int row,
@@ -144,5 +146,6 @@ bool works_in_registers(const TileFormat& format, const Capabilities& capabiliti
 
 std::unique_ptr<Tiles> make_plain_tiles(KernelBuilder& b, const TileFormat& format);
 std::unique_ptr<Tiles> make_cooperative_tiles(KernelBuilder& b, const TileFormat& format);
+std::unique_ptr<Tiles> make_register_tiles(KernelBuilder& b, const TileFormat& format);
 
 }  // namespace anydnn::kernels
