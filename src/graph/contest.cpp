@@ -11,6 +11,7 @@
 namespace anydnn::graph {
 namespace {
 
+constexpr double kFewestFlops = 1e6;
 constexpr int kRounds = 3;
 constexpr double kSecondsPerContest = 0.5;
 /// Short kernels are repeated up to this long, so that the clock can tell them apart.
@@ -69,6 +70,8 @@ Contest::Contest(runtime::Gpu& gpu, const Node& anchor,
     }
   }
 }
+
+bool Contest::is_worthwhile() const { return entrants_[0].dispatches[0].flops >= kFewestFlops; }
 
 void Contest::compile(runtime::Gpu& gpu, std::span<Contest> contests) {
   std::vector<Launches*> all;

@@ -11,6 +11,8 @@ class Contest {
  public:
   Contest(runtime::Gpu& gpu, const Node& anchor, std::span<const kernels::Candidate> candidates);
 
+  /// Whether there is enough work for the choice to matter.
+  bool is_worthwhile() const;
   static void compile(runtime::Gpu& gpu, std::span<Contest> contests);
   /// The fastest, or nothing if there is no memory to spare.
   std::optional<kernels::Candidate> run();

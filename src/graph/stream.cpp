@@ -88,10 +88,11 @@ void Stream::run_or_split(int count) {
   try {
     failure = launch(count);
   } catch (...) {
-    // Halves need less memory at once and simpler kernels, and they isolate what cannot run.
+    // Parts need less memory at once and simpler kernels, and they isolate what cannot run.
     if (count == 1) return skip_first(std::current_exception());
-    run(count / 2);
-    return run(count - count / 2);
+    const int first = tape_.choose_split(count);
+    run(first);
+    return run(count - first);
   }
   if (!error_) error_ = failure;
   for (int i = 0; i < count; ++i) {

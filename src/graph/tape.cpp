@@ -1,6 +1,10 @@
 #include "graph/tape.h"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <ranges>
+#include <unordered_map>
 
 namespace anydnn::graph {
 namespace {
@@ -65,6 +69,35 @@ int Tape::choose_cut() {
     if (cost < lowest || (cost == lowest && best < kShortestCut)) best = i;
   }
   return best;
+}
+
+int Tape::choose_split(int count) {
+  struct Span {
+    int first, last;
+    int64_t outside_references;
+  };
+  std::unordered_map<const Storage*, Span> spans;
+  for (int i = 0; i < count; ++i) {
+    for (const RecordedOperand& operand : (*this)[i].operands) {
+      if (!operand.storage || operand.storage->address.memory) continue;
+      const Span fresh{i, i, operand.storage.use_count()};
+      Span& span = spans.try_emplace(operand.storage.get(), fresh).first->second;
+      span.last = i;
+      --span.outside_references;
+    }
+  }
+  std::vector<uint64_t> crossing(count + 1);  // at first, how it changes from place to place
+  for (const auto& [storage, span] : spans) {
+    if (span.outside_references > 0) continue;
+    crossing[span.first + 1] += storage->bytes;
+    crossing[span.last + 1] -= storage->bytes;
+  }
+  std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
+  // A long stretch splits near its middle, to keep the number of attempts small.
+  const int margin = count > kShortestCut ? count / 4 : 1;
+  return std::ranges::min(std::views::iota(margin, count - margin + 1), {}, [&](int place) {
+    return std::pair(crossing[place], std::abs(count - 2 * place));
+  });
 }
 
 }  // namespace anydnn::graph

@@ -46,6 +46,8 @@ class Tape {
   /// How many records to run when the window is full. The choice depends on content alone, so a
   /// loop is cut at the same places in every round, and its plans repeat.
   int choose_cut();
+  /// Where to split the first `count` records so that the fewest temporaries come to need memory.
+  int choose_split(int count);
 
  private:
   std::vector<Record> ring_{kWindow};

@@ -112,6 +112,8 @@ class ProgramBuilder {
     std::vector<bool> used(steps_.size());
     for (const Store& store : program.stores) used[store.step] = true;
     for (int i = static_cast<int>(steps_.size()) - 1; i >= 0; --i) {
+      // Kernels rely on a reduction to order a row's reads before its stores.
+      if (steps_[i].kind == StepKind::Reduce) used[i] = true;
       for (int arg : steps_[i].args) {
         if (used[i] && arg >= 0) used[arg] = true;
       }

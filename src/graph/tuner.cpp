@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <mutex>
+#include <thread>
 #include <unordered_set>
 
 #include "core/fail.h"
@@ -18,8 +19,6 @@ namespace {
 constexpr std::string_view kCacheKind = "tuning";
 /// What a plan leaves untuned in this time waits for another plan or process.
 constexpr double kSecondsPerPlan = 30;
-/// Contests are compiled together, to keep all cores busy.
-constexpr size_t kContestsAtOnce = 16;
 
 /// Sizes within about a quarter of each other share a bucket.
 int64_t bucket(int64_t size) {
@@ -98,9 +97,12 @@ void Tuner::tune(std::span<const Task* const> tasks) {
     if (candidates.size() == 1) continue;
     const Digest key = key_of(*task->anchor, candidates);
     if (winner(key) || !seen.insert(key).second) continue;
+    Contest contest(gpu_, *task->anchor, candidates);
+    if (!contest.is_worthwhile()) continue;
     keys.push_back(key);
-    contests.emplace_back(gpu_, *task->anchor, candidates);
-    if (contests.size() == kContestsAtOnce) hold_contests();
+    contests.push_back(std::move(contest));
+    // Enough are compiled together to keep all cores busy, and few enough to keep the deadline.
+    if (contests.size() >= std::thread::hardware_concurrency()) hold_contests();
   }
   hold_contests();
 }

@@ -28,8 +28,8 @@ std::vector<Candidate> candidates(const Task& task, const Capabilities& capabili
 void lower(const Task& task, const Candidate& candidate, Lowering& lowering) {
   if (!task.anchor) {
     const Program& program = *task.program;
-    const bool has_rows = program.reduced_rank > 0 || program.has_reduction();
-    return has_rows ? lower_reduction(program, lowering) : lower_map(program, lowering);
+    return program.has_reduction() ? lower_reduction(program, lowering)
+                                   : lower_map(program, lowering);
   }
   const Node& node = *task.anchor;
   if (is_gemm(node)) return lower_gemm(node, *task.program, candidate, lowering);

@@ -260,13 +260,13 @@ class AttentionKernel {
     const Value row_stride = b_.stride(target.layout.strides[2]);
     const Value width = is_vector ? b_.u32(1) : b_.size(target.layout.sizes[3]);
     const int run = is_vector ? 1 : view.run_length(per_pack(target.dtype));
-    tiles_->drain(
-        tile, scratch(), format_.n, run, [&](Value local, Value column, const Values& values) {
-          const Value row = own_start_ + team_start_ + local;
-          b_.when((row < (owns_keys_ ? keys_ : queries_)) & (column < width), [&] {
-            store_elements(b_, pointer, start + row * row_stride + column, target.dtype, values);
-          });
-        });
+    tiles_->drain(tile, scratch(), format_.n, run, 1, [&](std::span<const Tiles::Run> runs) {
+      const Value row = own_start_ + team_start_ + runs[0].row, column = runs[0].column;
+      b_.when((row < (owns_keys_ ? keys_ : queries_)) & (column < width), [&] {
+        store_elements(b_, pointer, start + row * row_stride + column, target.dtype,
+                       runs[0].elements);
+      });
+    });
   }
 
   void forward() {

@@ -9,12 +9,13 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr GemmConfig kMatrixUnitConfigs[] = {
-    {128, 128, 64, 2, 2, 1}, {128, 128, 32, 2, 2, 2}, {128, 128, 64, 2, 4, 1},
-    {128, 256, 32, 2, 4, 1}, {256, 128, 32, 4, 2, 1}, {256, 64, 64, 4, 1, 1},
-    {256, 64, 32, 4, 1, 1},  {128, 64, 64, 2, 2, 1},  {128, 64, 32, 2, 2, 2},
-    {64, 128, 64, 2, 2, 1},  {64, 128, 32, 2, 2, 2},  {64, 64, 64, 2, 2, 2},
-    {64, 64, 32, 2, 2, 1},   {128, 32, 32, 4, 1, 2},  {32, 128, 32, 1, 4, 2},
-    {32, 64, 64, 2, 2, 2},   {32, 32, 128, 2, 2, 1},  {32, 32, 32, 2, 2, 2}};
+    {128, 256, 48, 2, 4, 1}, {256, 128, 48, 4, 2, 1}, {128, 256, 32, 2, 4, 1},
+    {256, 128, 32, 4, 2, 1}, {128, 192, 64, 2, 4, 1}, {192, 128, 64, 4, 2, 1},
+    {128, 128, 64, 2, 2, 1}, {128, 128, 64, 2, 4, 1}, {256, 64, 64, 4, 1, 1},
+    {64, 256, 64, 1, 4, 1},  {128, 64, 64, 2, 2, 1},  {128, 64, 32, 4, 1, 1},
+    {64, 128, 64, 2, 2, 1},  {64, 64, 64, 2, 2, 2},   {64, 64, 32, 2, 2, 1},
+    {128, 32, 32, 4, 1, 2},  {32, 128, 32, 1, 4, 2},  {32, 64, 64, 2, 2, 2},
+    {32, 32, 128, 2, 2, 1},  {32, 32, 32, 2, 2, 2}};
 
 constexpr GemmConfig kPlainConfigs[] = {
     {128, 128, 16, 4, 2, 2}, {128, 128, 8, 4, 2, 1}, {128, 64, 16, 4, 1, 2}, {64, 128, 16, 2, 2, 2},
@@ -48,7 +49,9 @@ double estimate(const GemmLayout& layout, const Product& product,
   const double traffic = config.matrix_units ? 64 : 16;
   const double reuse = 1 + traffic * (1.0 / config.m + 1.0 / config.n) +
                        traffic / 4 * (1.0 / layout.team_m + 1.0 / layout.team_n);
-  const double depth = static_cast<double>(layout.chunk) + traffic;
+  // Each step has a fixed cost, as has writing the results.
+  const double depth =
+      static_cast<double>(layout.chunk) * (1 + traffic / 8 / config.depth) + traffic;
   const int64_t groups = product.batches() * layout.blocks_m * layout.blocks_n * layout.splits;
   const double busy = static_cast<double>(ceil_div(groups, capabilities.compute_units)) * config.m *
                       config.n * depth * reuse / rate;
@@ -76,7 +79,8 @@ GemmLayout::GemmLayout(const GemmConfig& config, const Product& product,
       blocks_m(ceil_div(product.m(), config.m)),
       blocks_n(ceil_div(product.n(), config.n)) {
   // Results leave through the memory that staged the inputs.
-  for (drain_columns = team_n;; drain_columns /= 2) {
+  for (drain_columns = team_n;; drain_columns -= format.n) {
+    if (team_n % drain_columns != 0) continue;
     drain_packs = format.packs(format.m, drain_columns, format.accumulator);
     shared_packs = std::max(stage_packs * config.buffers, drain_packs * threads / format.team);
     if (drain_columns == format.n || shared_packs == stage_packs * config.buffers) break;

@@ -113,14 +113,17 @@ class GemmKernel {
                         split_ * b_.size(product_.batches() * product_.m() * product_.n());
     const SharedMatrix scratch = format_.matrix(shared_, tiles_->team_id() * layout_.drain_packs,
                                                 layout_.drain_columns, format_.accumulator);
-    tiles_->drain(sum, scratch, layout_.drain_columns,
-                  power_of_two_in(product_.n(), epilogue.width()),
-                  [&](Value local_row, Value local_column, const Values& run) {
-                    const Value row = block_m_ + team_m_ + local_row;
-                    const Value column = block_n_ + team_n_ + local_column;
-                    b_.when((row < m) & (column < n),
-                            [&] { epilogue(start + rows(row).offset + column, run); });
-                  });
+    const int width = power_of_two_in(product_.n(), epilogue.width());
+    auto finish = [&](std::span<const Tiles::Run> runs) {
+      std::vector<Epilogue::Results> batch;
+      for (const Tiles::Run& run : runs) {
+        const Value row = block_m_ + team_m_ + run.row, column = block_n_ + team_n_ + run.column;
+        batch.push_back({start + rows(min(row, m - 1)).offset + min(column, n - width),
+                         run.elements, (row < m) & (column < n)});
+      }
+      epilogue(batch);
+    };
+    tiles_->drain(sum, scratch, layout_.drain_columns, width, epilogue.batch(), finish);
   }
 
   const Product& product_;

@@ -199,13 +199,22 @@ Epilogue::Epilogue(KernelBuilder& b, const Program& program)
 
 int Epilogue::width() const { return preferred_width(program_, program_.sizes.size() - 1); }
 
-void Epilogue::operator()(Value index, const Values& results) const {
-  Evaluator::Point point =
-      evaluator_.point(unravel_(index), static_cast<int>(results.size()), b_.boolean(true));
-  for (size_t i = 0; i < program_.steps.size(); ++i) {
-    if (program_.steps[i].kind == StepKind::Anchor) point.known[i] = results;
+int Epilogue::batch() const {
+  const auto large_reads = std::ranges::count_if(program_.steps, [&](const Step& step) {
+    return step.has_operand() && step.operand.bytes() >= program_.sizes.product();
+  });
+  return large_reads == 0 ? 1 : large_reads <= 2 ? 4 : 2;
+}
+
+void Epilogue::operator()(const std::vector<Results>& batch) const {
+  std::vector<Evaluator::Point> points;
+  for (const auto& [index, values, active] : batch) {
+    points.push_back(evaluator_.point(unravel_(index), static_cast<int>(values.size()), active));
+    for (size_t i = 0; i < program_.steps.size(); ++i) {
+      if (program_.steps[i].kind == StepKind::Anchor) points.back().known[i] = values;
+    }
   }
-  evaluator_.store({&point, 1}, false);
+  evaluator_.store(points, false);
 }
 
 Program plain_epilogue(const Operand& target) {

@@ -62,10 +62,22 @@ class Epilogue {
  public:
   Epilogue(KernelBuilder& b, const Program& program);
 
-  /// The most values that one call may take.
+  /// Consecutive results from row-major `index` on, which is in range and a multiple of their
+  /// count.
+  struct Results {
+    Value index;
+    Values values;
+    Value active;
+  };
+
+  /// The most values that Results may hold.
   int width() const;
-  /// Takes consecutive results from row-major `index` on, which is a multiple of their count.
-  void operator()(Value index, const Values& results) const;
+  /// How many Results to pass at once, so that the epilogue's own reads overlap.
+  int batch() const;
+  void operator()(const std::vector<Results>& batch) const;
+  void operator()(Value index, const Values& values) const {
+    (*this)({{index, values, b_.boolean(true)}});
+  }
 
  private:
   KernelBuilder& b_;

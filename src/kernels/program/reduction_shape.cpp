@@ -58,7 +58,7 @@ ReductionShape shape_reduction(const Program& program, bool revisits,
   }
 
   const int64_t stride = int64_t{shape.team} * along, steps = ceil_div(length, stride);
-  if (!revisits && steps > kWorthSplitting && program.has_reduction()) {
+  if (!revisits && steps > kWorthSplitting) {
     const int64_t threads = ceil_div(rows, shape.rows_per_group()) * shape.threads;
     shape.splits =
         std::max(std::min(saturating / threads, steps / kFewestSteps), ceil_div(steps, kMostSteps));

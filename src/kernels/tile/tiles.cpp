@@ -8,6 +8,8 @@
 namespace anydnn::kernels {
 namespace {
 
+constexpr int kDeepFragment = 16;
+
 int pitch_of(const TileFormat& format, int columns, DType type) {
   const int packs = static_cast<int>(ceil_div(columns, per_pack(type)));
   if (!format.matrix_units) return packs;
@@ -164,12 +166,13 @@ Tile Tiles::multiply_add(const Tile& sum, const Factor& left, const Factor& righ
     }
     return tile;
   };
-  if (format_.matrix_units) {
+  if (left.held.rows > 0 || format_.k >= kDeepFragment) {
     Tile tile = sum;
     for (int at = 0; at < depth; at += format_.k) tile = step(tile, b_.u32(at));
     return tile;
   }
-  // One step is already hundreds of instructions, so the driver decides how far to unroll.
+  // Shallow fragments take many steps of many instructions, so the driver decides how far to
+  // unroll.
   const TileVariable running(sum);
   b_.loop(0, depth / format_.k, 1,
           [&](Value index) { running.set(step(running.get(), index * format_.k)); });
@@ -235,8 +238,9 @@ Factor Tiles::as_factor(const Tile& tile, const SharedMatrix& scratch,
   }
   sync_team();  // an earlier factor may still be in use
   if (format_.input != format_.accumulator) {
-    drain(tile, scratch, format_.n, per_pack(format_.input),
-          [&](Value row, Value column, const Values& run) { home.store(b_, row, column, run); });
+    drain(tile, scratch, format_.n, per_pack(format_.input), 1, [&](std::span<const Run> runs) {
+      home.store(b_, runs[0].row, runs[0].column, runs[0].elements);
+    });
     return factor;
   }
   for (int row = 0; row < tile.rows; ++row) {
@@ -249,21 +253,33 @@ Factor Tiles::as_factor(const Tile& tile, const SharedMatrix& scratch,
 }
 
 void Tiles::drain(const Tile& tile, const SharedMatrix& scratch, int scratch_columns, int width,
-                  const std::function<void(Value, Value, const Values&)>& take) const {
-  const int per_trip = scratch_columns / format_.n;
-  for (int row = 0; row < tile.rows; ++row) {
-    for (int first = 0; first < tile.columns; first += per_trip) {
-      const int count = std::min(per_trip, tile.columns - first), runs = count * format_.n / width;
-      for (int i = 0; i < count; ++i) store(tile.at(row, first + i), scratch, 0, i * format_.n);
-      sync_team();
-      b_.loop(lane(), format_.m * runs, format_.team, [&](Value item) {
-        const Value local_row = item / runs, column = item % runs * width;
-        take(local_row + row * format_.m, column + first * format_.n,
-             scratch.load(local_row, column, width));
+                  int batch, const std::function<void(std::span<const Run>)>& take) const {
+  const int per_trip = scratch_columns / format_.n, trips_per_row = tile.columns / per_trip;
+  const int runs = scratch_columns / width, items = format_.m * runs;
+  while (batch > 1 && items % (batch * format_.team) != 0) --batch;
+  // A loop, so that the kernel holds the code of `take` only once.
+  b_.loop(0, tile.rows * trips_per_row, 1, [&](Value trip) {
+    for (int known = 0; known < tile.rows * trips_per_row; ++known) {
+      b_.when(trip == known, [&] {
+        for (int i = 0; i < per_trip; ++i) {
+          store(tile.fragments[known * per_trip + i], scratch, 0, i * format_.n);
+        }
       });
-      sync_team();
     }
-  }
+    sync_team();
+    b_.loop(lane(), items, batch * format_.team, [&](Value first) {
+      std::vector<Run> taken;
+      for (int i = 0; i < batch; ++i) {
+        const Value item = first + i * format_.team, row = item / runs,
+                    column = item % runs * width;
+        taken.push_back({trip / trips_per_row * format_.m + row,
+                         trip % trips_per_row * scratch_columns + column,
+                         scratch.load(row, column, width)});
+      }
+      take(taken);
+    });
+    sync_team();
+  });
 }
 
 }  // namespace anydnn::kernels

@@ -106,10 +106,15 @@ class Tiles {
   Tile reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const;
   /// Rounds a tile into a left factor, which may be left in the team's `home`.
   Factor as_factor(const Tile& tile, const SharedMatrix& scratch, const SharedMatrix& home) const;
-  /// Hands out all elements in runs of `width` along the rows, neighbouring runs to neighbouring
-  /// threads. `scratch` has room for `scratch_columns`.
+  /// Consecutive elements of a row.
+  struct Run {
+    Value row, column;
+    Values elements;
+  };
+  /// Hands out all elements in runs of `width`, neighbouring runs to neighbouring threads, and up
+  /// to `batch` at a time. `scratch` has room for `scratch_columns`, which divides the tile's.
   void drain(const Tile& tile, const SharedMatrix& scratch, int scratch_columns, int width,
-             const std::function<void(Value row, Value column, const Values&)>& take) const;
+             int batch, const std::function<void(std::span<const Run>)>& take) const;
 
  protected:
   Tiles(KernelBuilder& b, const TileFormat& format) : b_(b), format_(format) {}
