@@ -1,0 +1,172 @@
+// What plans cost and how they recover, on whichever device ANYDNN_DEVICE names.
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "anydnn/anydnn.hpp"
+#include "runtime/compiler.h"
+#include "runtime/device.h"
+
+namespace anydnn {
+namespace {
+
+/// How much the counters grow over `work`.
+Counters cost_of(const std::function<void()>& work, bool synchronize = true) {
+  if (synchronize) Device().synchronize();
+  const Counters before = Device().counters();
+  work();
+  if (synchronize) Device().synchronize();
+  const Counters after = Device().counters();
+  return {.kernels_launched = after.kernels_launched - before.kernels_launched,
+          .kernels_replayed = after.kernels_replayed - before.kernels_replayed,
+          .kernels_compiled = after.kernels_compiled - before.kernels_compiled,
+          .plans_built = after.plans_built - before.plans_built};
+}
+
+uint64_t launches_of(const std::function<Tensor()>& compute) {
+  Tensor kept;
+  return cost_of([&] { kept = compute(); }).kernels_launched;
+}
+
+bool runs_kernels() { return Device().impl().gpu() != nullptr; }
+
+TEST(Fusion, JoinsChainsReductionsAndEpilogues) {
+  const Tensor x = randn({24, 16}), y = randn({24, 16}), w = randn({16, 16}), bias = randn({16});
+  EXPECT_EQ(launches_of([&] { return relu(x * 2 + y); }), 1);
+  EXPECT_EQ(launches_of([&] { return sqrt(sum(square(x - y), {1})); }), 1);
+  EXPECT_EQ(launches_of([&] { return reshape(x + y, {4, 96}) * 3; }), 1);
+  EXPECT_EQ(launches_of([&] { return tanh(linear(x, w, bias)) + y; }), 1);
+  EXPECT_EQ(launches_of([&] { return mean(x, {0}) + amax(x, {0}); }), 1);
+}
+
+TEST(Fusion, StopsWhereAnElementIsReadAtAnotherIndex) {
+  const Tensor x = randn({16, 16});
+  EXPECT_EQ(launches_of([&] {
+              const Tensor doubled = x * 2;
+              return doubled + transpose(doubled);
+            }),
+            2);
+}
+
+TEST(Fusion, DropsWorkThatNothingReads) {
+  const Tensor x = randn({16, 16});
+  EXPECT_EQ(cost_of([&] { matmul(exp(x), x); }).kernels_launched, 0);
+}
+
+/// Loops that never read a value, with bodies shorter and longer than the tape's window.
+class Loop : public testing::TestWithParam<int> {};
+
+TEST_P(Loop, IsReplayedWholeOnceWarm) {
+  const int body = GetParam(), rounds = std::max(8, 12000 / body);
+  const Tensor state = zeros({2 * body + 2}, DType::Int32);
+  int64_t added = 0;
+  auto run = [&] {
+    for (int round = 0; round < rounds; ++round, added += round) {
+      for (int i = 0; i < body; ++i) add_(slice(state, 0, 0, 3 + 2 * (i / 40)), round + 1);
+    }
+  };
+  run();
+  const Counters warm = cost_of(run, false);
+  EXPECT_EQ(warm.plans_built, 0);
+  EXPECT_GT(warm.kernels_launched, 0);
+  EXPECT_EQ(warm.kernels_replayed, warm.kernels_launched);
+  EXPECT_EQ(select(state, 0, 0).item<int64_t>(), added * body);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Loop, testing::Values(1, 97, 700, 2500));
+
+TEST(Plans, AWindowSlidingOverStoredDataKeepsOnePlan) {
+  const Tensor data = arange(0, 4096, 1, DType::Float32);
+  auto total_from = [&](int first) { return sum(slice(data, 0, first, first + 64)).item(); };
+  Device().synchronize();
+  total_from(0);
+  const Counters cost = cost_of([&] {
+    for (int first = 64; first < 4096; first += 64) EXPECT_EQ(total_from(first), 64 * first + 2016);
+  });
+  EXPECT_EQ(cost.plans_built, 0);
+}
+
+TEST(Plans, NewLengthsShareKernels) {
+  if (!runs_kernels()) GTEST_SKIP() << "the cpu device compiles nothing";
+  const Tensor weight = randn({32, 32});
+  const Counters cost = cost_of([&] {
+    for (int64_t length = 100; length <= 150; ++length) {
+      const Tensor x = reshape(linear(randn({length, 32}), weight), {1, 1, length, 32});
+      const Tensor out = layer_norm(attention(x, x, x, {.causal = true}), {32});
+      Device().synchronize();
+    }
+  });
+  EXPECT_GT(cost.kernels_compiled, 0) << "this test needs an empty kernel cache";
+  EXPECT_LT(cost.kernels_compiled, 20);
+}
+
+TEST(Tuner, TunesAHotProductOnceForSimilarSizes) {
+  if (!runs_kernels()) GTEST_SKIP() << "the cpu device has nothing to tune";
+  auto tuned_after = [](int64_t rows, int runs) {
+    const uint64_t before = Device().counters().kernels_tuned;
+    const Tensor a = ones({rows, 96}), b = full({96, 96}, 2);
+    Device().synchronize();
+    for (int i = 0; i < runs; ++i) EXPECT_EQ(amin(matmul(a, b)).item(), 192);
+    return Device().counters().kernels_tuned - before;
+  };
+  EXPECT_EQ(tuned_after(120, 1), 0);
+  EXPECT_EQ(tuned_after(120, 5), 1);
+  EXPECT_EQ(tuned_after(124, 5), 0);
+}
+
+class RefusedKernel : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!runs_kernels()) GTEST_SKIP() << "the cpu device compiles nothing";
+  }
+  void TearDown() override { runtime::testing::fail_next_compiles(0); }
+};
+
+TEST_F(RefusedKernel, GivesWayToAnotherCandidate) {
+  const Tensor a = ones({37, 5}), b = full({5, 11}, 3);
+  Device().synchronize();
+  runtime::testing::fail_next_compiles(2);
+  EXPECT_EQ(matmul(a, b).to_vector<float>(), std::vector<float>(37 * 11, 15));
+}
+
+TEST_F(RefusedKernel, GivesWayToSimplerOnes) {
+  const Tensor x = full({13}, 2);
+  Device().synchronize();
+  runtime::testing::fail_next_compiles(1);
+  Tensor y;
+  EXPECT_EQ(cost_of([&] { y = square(x + 1) - x; }).kernels_launched, 2);
+  EXPECT_EQ(y.to_vector<float>(), std::vector<float>(13, 7));
+}
+
+TEST_F(RefusedKernel, IsAnErrorWhenNothingElseCompiles) {
+  const Tensor weight = full({17}, 2);
+  Device().synchronize();
+  runtime::testing::fail_next_compiles(1000);
+  const Tensor lost = weight * 3;
+  add_(weight, lost);
+  try {
+    Device().synchronize();
+    FAIL() << "no error";
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find("could not compile"), std::string::npos);
+  }
+  runtime::testing::fail_next_compiles(0);
+  EXPECT_THROW(lost.to_vector<float>(), Error);
+  EXPECT_EQ((weight + 1).to_vector<float>(), std::vector<float>(17, 3));
+}
+
+TEST(LittleMemory, ASplitPlanKeepsItsChainsFused) {
+  constexpr int64_t kElements = 1 << 22;
+  const Tensor x = ones({kElements}), total = zeros({});
+  Device().trim();
+  runtime::MemoryPool& pool = Device().impl().pool();
+  pool.set_limit(pool.usage().reserved + (8 << 20));  // too little for any temporary like x
+  add_(total, sum(relu(x * 2 + 1) - 2));
+  const Tensor too_large = repeat(x, {8});
+  EXPECT_THROW(Device().synchronize(), Error);
+  pool.set_limit(std::nullopt);
+  EXPECT_EQ(total.item(), kElements);
+}
+
+}  // namespace
+}  // namespace anydnn
