@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "backends/cpu/cpu.h"
+#include "backends/opencl/opencl.h"
 #include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
 #include "core/names.h"
@@ -33,6 +34,7 @@ struct Backend {
 /// In the order in which their devices are listed, with those of last resort at the end.
 constexpr Backend kBackends[] = {
     {"vulkan", vulkan::discover},
+    {"opencl", opencl::discover, true},
 };
 
 /// Loads a back end's drivers only when a name could stand for one of its devices.

@@ -1,4 +1,4 @@
-// Runs the `anydnn` program as a user would. Vulkan tests see only the software driver.
+// Runs the `anydnn` program as a user would. It sees only the drivers that a test gives it.
 #include <sys/wait.h>
 
 #include <cmath>
@@ -40,13 +40,24 @@ class Cli : public ::testing::Test {
     setenv("TEST_FOLDER", folder.path.c_str(), 1);
     setenv("TEST_PROGRAM", ANYDNN_PROGRAM, 1);
     std::string command = R"(cd "$TEST_FOLDER" && env -u ANYDNN_DEVICE -u VK_ADD_DRIVER_FILES )"
-                          R"(VK_DRIVER_FILES="$TEST_FOLDER/drivers" )" +
+                          R"(VK_DRIVER_FILES="$TEST_FOLDER/drivers" )"
+                          R"(OCL_ICD_VENDORS="$TEST_FOLDER/drivers" )" +
                           variables + R"( "$TEST_PROGRAM" )" + arguments + " >out 2>err";
     int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
     Outcome outcome{WEXITSTATUS(status), contents_of(folder.path / "out"),
                     contents_of(folder.path / "err")};
     EXPECT_FALSE(says(outcome.out, "Validation ")) << outcome.out;
     return outcome;
+  }
+
+  /// One back end's entries in `anydnn devices`, and then the CPU's.
+  json devices(const std::string& backend, const std::string& variables = "") {
+    json list = json::array();
+    for (const json& device : json::parse(run("devices --json", variables).out)) {
+      const std::string id = device["id"];
+      if (id.starts_with(backend) || id == "cpu") list.push_back(device);
+    }
+    return list;
   }
 
   void add_good_driver() {
@@ -69,7 +80,7 @@ class Cli : public ::testing::Test {
 
 TEST_F(Cli, TheCpuBeatsASoftwareRasteriserUnlessItIsNamed) {
   add_good_driver();
-  json list = json::parse(run("devices --json").out);
+  json list = devices("vulkan");
   ASSERT_EQ(list.size(), 2) << list;
   EXPECT_EQ(list[0]["id"], "vulkan:0");
   EXPECT_EQ(list[0]["usable"], true);
@@ -77,7 +88,7 @@ TEST_F(Cli, TheCpuBeatsASoftwareRasteriserUnlessItIsNamed) {
   EXPECT_EQ(list[1]["id"], "cpu");
   EXPECT_EQ(list[1]["default"], true);
 
-  list = json::parse(run("devices --json", "ANYDNN_DEVICE=' Vulkan '").out);
+  list = devices("vulkan", "ANYDNN_DEVICE=' Vulkan '");
   EXPECT_EQ(list[0]["default"], true);
   EXPECT_EQ(list[1]["default"], false);
   EXPECT_TRUE(says(run("devices").out, "[default]"));
@@ -86,24 +97,55 @@ TEST_F(Cli, TheCpuBeatsASoftwareRasteriserUnlessItIsNamed) {
 TEST_F(Cli, ABadDriverRemovesOnlyItself) {
   add_bad_driver();
   add_good_driver();
-  Outcome outcome = run("devices --json");
-  json list = json::parse(outcome.out);
+  json list = devices("vulkan");
   ASSERT_EQ(list.size(), 3) << list;
   EXPECT_EQ(list[0]["usable"], true);
   EXPECT_EQ(list[1]["usable"], false);
   EXPECT_TRUE(says(list[1]["reason"], "broken.so"));
-  EXPECT_EQ(outcome.err, "");
+  EXPECT_EQ(run("devices").err, "");
   EXPECT_EQ(run("bench --small -d vulkan matmul_f32_4096").status, 0);
 }
 
 TEST_F(Cli, WithNoDriverTheCpuRemains) {
-  json list = json::parse(run("devices --json").out);
+  json list = devices("vulkan");
   EXPECT_EQ(list[0]["usable"], false);
   EXPECT_EQ(list[1]["default"], true);
   Outcome outcome = run("doctor --device vulkan");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_TRUE(says(outcome.err, "'vulkan' is not usable"));
   EXPECT_TRUE(says(outcome.err, "no Vulkan driver"));
+}
+
+TEST_F(Cli, SaysWhatOpenclLacks) {
+  EXPECT_TRUE(says(devices("opencl")[0]["reason"], "no OpenCL driver"));
+  std::ofstream(drivers / "libOpenCL.so.1") << "not a library";
+  EXPECT_TRUE(says(devices("opencl", "LD_LIBRARY_PATH=drivers")[0]["reason"], "no OpenCL loader"));
+}
+
+TEST_F(Cli, UnusableOpenclPlatformsRemoveOnlyThemselves) {
+  const char* manifests = std::getenv("OCL_ICD_VENDORS");
+  ASSERT_TRUE(manifests) << "run this through ./dev test or ./dev exec";
+  fs::copy(manifests, drivers);
+  std::ofstream(drivers / "unusable.icd") << UNUSABLE_OPENCL_DRIVER;
+  const json list = devices("opencl");
+  std::map<std::string, std::string> reasons;
+  for (const json& device : list) {
+    if (!device["usable"]) reasons[device["name"]] = device["reason"];
+  }
+  EXPECT_EQ(reasons.size(), 3) << list;
+  EXPECT_TRUE(says(reasons["rusticl"], "RUSTICL_ENABLE"));
+  EXPECT_TRUE(says(reasons["old card"], "has OpenCL 1.1 Mesa, and 1.2 is needed"));
+  EXPECT_TRUE(says(reasons["Broken"], "clGetDeviceIDs failed"));
+  EXPECT_EQ(list.back()["default"], true) << "the CPU beats a software driver";
+  EXPECT_EQ(run("bench --small -d opencl matmul_f32_4096", "ANYDNN_DISABLE=tuning").status, 0);
+}
+
+TEST_F(Cli, LoadsOpenclOnlyWhenItCouldBeMeant) {
+  add_good_driver();
+  for (std::string device : {"cpu", "vulkan", "opencl"}) {
+    Outcome outcome = run("bench --small -d " + device + " matmul_f32_4096", "LD_DEBUG=files");
+    EXPECT_EQ(outcome.err.find("libOpenCL") != std::string::npos, device == "opencl") << device;
+  }
 }
 
 TEST_F(Cli, NamesWhatIsWrong) {

@@ -222,5 +222,13 @@ TEST(Ranking, CountsAChipOnceByItsBestDriver) {
   EXPECT_EQ(ranking(devices), (std::vector{1, 2, 3}));
 }
 
+TEST(Ranking, TakesALastResortOnlyForAChipOrAClassThatNoOtherDriverHas) {
+  FoundDevice devices[] = {
+      found(DeviceClass::DiscreteGpu, 30, "same"), found(DeviceClass::IntegratedGpu, 40, ""),
+      found(DeviceClass::DiscreteGpu, 5, ""), found(DeviceClass::IntegratedGpu, 10, "same")};
+  for (int i : {0, 1, 2}) devices[i].last_resort = true;
+  EXPECT_EQ(ranking(devices), (std::vector{2, 3, 1}));
+}
+
 }  // namespace
 }  // namespace anydnn::runtime

@@ -1,0 +1,59 @@
+#include "backends/opencl/api.h"
+
+#include <dlfcn.h>
+
+#include "core/fail.h"
+
+namespace anydnn::opencl {
+namespace {
+
+#ifdef __APPLE__
+constexpr const char* kLoader = "/System/Library/Frameworks/OpenCL.framework/OpenCL";
+#else
+constexpr const char* kLoader = "libOpenCL.so.1";
+#endif
+
+std::string describe(cl_int status) {
+  switch (status) {
+    case CL_DEVICE_NOT_AVAILABLE: return "the device is not available";
+    case CL_OUT_OF_HOST_MEMORY: return "out of host memory";
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE: return "out of device memory";
+    case CL_OUT_OF_RESOURCES: return "the device ran out of resources, or met a fault";
+    case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST: return "earlier work failed on the device";
+    default: return text("OpenCL error {}", status);
+  }
+}
+
+Api load() {
+  void* loader = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
+  auto find = [&](const char* name) {
+    if (void* entry = loader ? dlsym(loader, name) : nullptr) return entry;
+    fail(ErrorKind::Device,
+         "no OpenCL loader ({}); install your GPU's OpenCL driver, and on Debian ocl-icd-libopencl1",
+         dlerror());
+  };
+  Api calls;
+#define ANYDNN_LOAD(name) calls.name = reinterpret_cast<decltype(calls.name)>(find("cl" #name));
+  ANYDNN_OPENCL_CALLS(ANYDNN_LOAD)
+#undef ANYDNN_LOAD
+  return calls;
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api calls = load();
+  return calls;
+}
+
+bool is_lack_of_memory(cl_int status) {
+  return status == CL_OUT_OF_HOST_MEMORY || status == CL_MEM_OBJECT_ALLOCATION_FAILURE;
+}
+
+void check(cl_int status, std::string_view call) {
+  if (status == CL_SUCCESS) return;
+  fail(is_lack_of_memory(status) ? ErrorKind::OutOfMemory : ErrorKind::Device,
+       "opencl: {} failed: {}", call, describe(status));
+}
+
+}  // namespace anydnn::opencl

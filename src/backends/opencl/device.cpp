@@ -1,0 +1,199 @@
+#include "backends/opencl/device.h"
+
+#include <mutex>
+
+#include "backends/opencl/queue.h"
+#include "runtime/limits.h"
+#include "runtime/profiler.h"
+
+namespace anydnn::opencl {
+namespace {
+
+/// Keeps the threads of a launch countable in 32 bits, as some drivers need.
+constexpr uint32_t kMostGroups = 1 << 21;
+
+Owned<cl_context> create_context(const Chip& chip) {
+  const cl_context_properties properties[] = {
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(chip.platform), 0};
+  return create("clCreateContext", api().CreateContext, properties, 1, &chip.handle, nullptr,
+                nullptr);
+}
+
+cl_mem handle_of(runtime::Address address) {
+  return static_cast<Buffer*>(address.memory)->handle.get();
+}
+
+class OpenclDevice final : public runtime::Gpu {
+ public:
+  explicit OpenclDevice(const Chip& chip) : chip_(chip) {
+    info_ = chip.info;
+    capabilities_ = chip.capabilities;
+    finish_opening();
+  }
+
+  const std::string& identity() const override { return chip_.identity; }
+
+  std::unique_ptr<runtime::Memory> allocate(uint64_t bytes) override {
+    bytes = std::max<uint64_t>(bytes, 1);
+    std::lock_guard lock(mutex_);
+    if (bytes > capabilities_.largest_allocation || allocated_ + bytes > chip_.memory_budget)
+      return nullptr;
+    cl_int status = CL_SUCCESS;
+    Owned<cl_mem> handle(
+        api().CreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status));
+    // Drivers find the memory at a buffer's first use, and a failure then must not be a launch's.
+    if (const char zero = 0; status == CL_SUCCESS) {
+      status = api().EnqueueWriteBuffer(timed_queue_.handle(), handle.get(), CL_TRUE, 0, 1, &zero,
+                                        0, nullptr, nullptr);
+    }
+    if (status == CL_SUCCESS) status = api().Finish(timed_queue_.handle());
+    if (is_lack_of_memory(status) || status == CL_OUT_OF_RESOURCES) return nullptr;
+    check(status, "clCreateBuffer");
+    return std::make_unique<TensorMemory>(*this, std::move(handle), bytes);
+  }
+
+  void upload(runtime::Address target, std::span<const std::byte> source) override {
+    if (source.empty()) return;
+    runtime::check_range(target, source.size());
+    std::lock_guard lock(mutex_);
+    queue_.upload(handle_of(target), target.offset, source);
+  }
+
+  void download(runtime::Address source, std::span<std::byte> target) override {
+    if (target.empty()) return wait();
+    runtime::check_range(source, target.size());
+    std::lock_guard lock(mutex_);
+    queue_.download(handle_of(source), source.offset, target);
+    ++totals().host_syncs;
+  }
+
+  void wait() override {
+    std::lock_guard lock(mutex_);
+    totals().host_syncs += queue_.busy();
+    queue_.finish();
+  }
+
+  std::vector<const runtime::CompiledKernel*> compile(std::span<const ir::Kernel* const> kernels,
+                                                      std::string& error) override {
+    return compiler_.compile(kernels, error);
+  }
+
+  std::unique_ptr<runtime::Recording> record(std::vector<runtime::Dispatch> dispatches) override {
+    return std::make_unique<Recording>(runtime::Itinerary(
+        std::move(dispatches), chip_.device_class, capabilities_.compute_units, kMostGroups));
+  }
+
+  void submit(runtime::Recording& recording, const runtime::Bindings& bindings) override {
+    const runtime::Itinerary& itinerary = static_cast<Recording&>(recording).itinerary;
+    if (itinerary.dispatches().empty()) return;
+    itinerary.check(bindings);
+    std::lock_guard lock(mutex_);
+    if (runtime::profiling()) return profile(itinerary, bindings);
+    for (const std::vector<runtime::Piece>& pieces : itinerary.submissions()) {
+      Owned<cl_event> end;
+      for (const runtime::Piece& piece : pieces) {
+        end = queue_.launch(itinerary.dispatches()[piece.dispatch], piece, bindings,
+                            &piece == &pieces.back());
+      }
+      queue_.flush();
+      ++totals().submissions;
+      queue_.pace(std::move(end));
+    }
+  }
+
+  double time(runtime::Recording& recording, const runtime::Bindings& bindings) override {
+    const runtime::Itinerary& itinerary = static_cast<Recording&>(recording).itinerary;
+    if (itinerary.dispatches().empty()) return 0;
+    itinerary.check(bindings);
+    std::lock_guard lock(mutex_);
+    ++totals().host_syncs;
+    return run_timed(itinerary, bindings, false).back();
+  }
+
+  void drain() noexcept override {
+    if (std::unique_lock lock(mutex_, std::try_to_lock); lock && queue_.busy()) {
+      api().Finish(queue_.handle());
+    }
+  }
+
+ private:
+  struct TensorMemory : Buffer {
+    TensorMemory(OpenclDevice& device, Owned<cl_mem> buffer, uint64_t bytes) : device(device) {
+      handle = std::move(buffer);
+      size = bytes;
+      serial = ++device.buffers_made_;
+      device.allocated_ += size;
+    }
+    ~TensorMemory() override { device.allocated_ -= size; }
+    OpenclDevice& device;
+  };
+
+  /// OpenCL 1.2 cannot record commands, so each run queues them again.
+  struct Recording : runtime::Recording {
+    explicit Recording(runtime::Itinerary planned) : itinerary(std::move(planned)) {}
+    const runtime::Itinerary itinerary;
+  };
+
+  void profile(const runtime::Itinerary& itinerary, const runtime::Bindings& bindings) {
+    std::vector<std::string> names;
+    for (const runtime::Dispatch& dispatch : itinerary.dispatches()) names.push_back(dispatch.name);
+    const double queued = runtime::profile_clock();
+    reporter_.report(info_.id, names, run_timed(itinerary, bindings, true), queued);
+  }
+
+  /// Runs and waits. Returns when each dispatch began and ended, in seconds from the first; unless
+  /// `each_dispatch`, only those of the first and the last are known.
+  std::vector<double> run_timed(const runtime::Itinerary& itinerary,
+                                const runtime::Bindings& bindings, bool each_dispatch) {
+    queue_.finish();
+    const std::vector<runtime::Dispatch>& dispatches = itinerary.dispatches();
+    std::vector<std::pair<runtime::Piece, Owned<cl_event>>> events;
+    for (const std::vector<runtime::Piece>& pieces : itinerary.submissions()) {
+      for (const runtime::Piece& piece : pieces) {
+        const bool watched =
+            each_dispatch || piece.dispatch == 0 || piece.dispatch + 1 == dispatches.size();
+        Owned<cl_event> event =
+            timed_queue_.launch(dispatches[piece.dispatch], piece, bindings, watched);
+        if (watched) events.emplace_back(piece, std::move(event));
+      }
+      timed_queue_.flush();
+      ++totals().submissions;
+    }
+    timed_queue_.wait_for(events.back().second.get());
+
+    auto nanoseconds = [](const Owned<cl_event>& event, cl_profiling_info moment) {
+      return query<cl_ulong>(api().GetEventProfilingInfo, event.get(), moment);
+    };
+    const cl_ulong origin = nanoseconds(events.front().second, CL_PROFILING_COMMAND_START);
+    std::vector<double> times(2 * dispatches.size());
+    for (const auto& [piece, event] : events) {
+      if (piece.first_group == 0) {
+        times[2 * piece.dispatch] =
+            1e-9 * static_cast<double>(nanoseconds(event, CL_PROFILING_COMMAND_START) - origin);
+      }
+      times[2 * piece.dispatch + 1] =
+          1e-9 * static_cast<double>(nanoseconds(event, CL_PROFILING_COMMAND_END) - origin);
+    }
+    return times;
+  }
+
+  const Chip chip_;
+  const Owned<cl_context> context_ = create_context(chip_);
+  Compiler compiler_{*this, chip_, context_.get()};
+  std::atomic<uint64_t> allocated_ = 0;
+
+  std::mutex mutex_;  // guards the rest, and the arguments of every kernel
+  Queue queue_{chip_, context_.get(), 0};
+  /// Timestamps slow a queue down, so they have one of their own. It is idle between calls.
+  Queue timed_queue_{chip_, context_.get(), CL_QUEUE_PROFILING_ENABLE};
+  runtime::RunReporter reporter_;
+  uint64_t buffers_made_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Device> open(const Chip& chip) {
+  return std::make_unique<OpenclDevice>(chip);
+}
+
+}  // namespace anydnn::opencl
