@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/integers.h"
 #include "ir/c_family.h"
+#include "ir/ptx.h"
 
 namespace anydnn::ir {
 namespace {
@@ -18,25 +19,13 @@ constexpr const char* kCoreHalves = R"(uint pack_halves(float low, float high) {
 float unpack_half(ushort bits) { return vload_half(0, (const half*)&bits); }
 )";
 
-constexpr const char* kPtxHalves = R"(uint pack_halves(float low, float high) {
-  uint word;
-  asm("{ .reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h}; }"
-      : "=r"(word) : "f"(low), "f"(high));
-  return word;
-}
-float unpack_half(ushort bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-)";
-
 constexpr const char* kIntelSubgroups = R"(#pragma OPENCL EXTENSION cl_intel_subgroups : enable
 #define shuffle_xor intel_sub_group_shuffle_xor
 #define subgroup_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
 )";
 
-constexpr const char* kPtxSubgroups = R"(uint shuffle_xor(uint value, uint mask) {
+constexpr const char* kPtxSubgroups = R"(#define SHARED_ADDRESS(pointer) (uint)(size_t)(pointer)
+uint shuffle_xor(uint value, uint mask) {
   uint other;
   asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(value), "r"(mask));
   return other;
@@ -72,6 +61,12 @@ class Opencl : public CFamily {
     if (const char* name = exact_name(instruction)) {
       return call(text("{}_{}", name, type_name(instruction.type)), args);
     }
+    if (has_ptx()) {
+      if (std::string ptx = spell_ptx(instruction, args); !ptx.empty()) return ptx;
+      // Other drivers promise nothing of these.
+      if (instruction.op == Op::Exp2) return call("native_exp2", args);
+      if (instruction.op == Op::Log2) return call("native_log2", args);
+    }
     switch (instruction.op) {
       case Op::GroupId: return "group";
       case Op::ThreadId: return "thread";
@@ -95,6 +90,9 @@ class Opencl : public CFamily {
       case Op::ShuffleXor:
         return text("as_{}(shuffle_xor(as_uint({}), {}u))", type_name(instruction.type), args[0],
                     instruction.immediate);
+      case Op::LaneStore:
+        return text("((local {}*)shared{})[{}] = {}", type_name(type_of(instruction, 1)),
+                    instruction.immediate, args[0], args[1]);
       default: return CFamily::spell(instruction, args);
     }
   }
@@ -109,7 +107,11 @@ class Opencl : public CFamily {
 
   std::string helpers() const {
     std::string result;
-    if (uses(Op::PackHalves) || uses(Op::UnpackHalf)) result += has_ptx() ? kPtxHalves : kCoreHalves;
+    if (has_ptx()) {
+      result += ptx_functions(kernel_, options_.compute_capability, "static inline");
+    } else if (uses(Op::PackHalves) || uses(Op::UnpackHalf)) {
+      result += kCoreHalves;
+    }
     if (kernel_.subgroup_size > 0) result += has_ptx() ? kPtxSubgroups : kIntelSubgroups;
     if (uses(Op::AtomicAdd) && has_ptx()) result += kPtxFloatAtomics;
     for (Type type : {Type::F32, Type::F64}) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "ir/ptx.h"
 #include "runtime/limits.h"
 
 namespace anydnn::opencl {
@@ -76,15 +77,16 @@ void describe_nvidia(Chip& chip, const Properties& device) {
                        device.get<cl_uint>(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
   chip.dialect.compute_capability = generation;
   Capabilities& can = chip.capabilities;
-  can.fp16 = can.float_atomics = true;
+  ir::add_ptx_capabilities(generation, can);
+  can.float_atomics = true;
   if (generation >= kFirstWithShuffles) can.subgroup_size = kWarpSize;
 }
 
 /// Only Intel's extensions can pin a width. On its GPUs, wider subgroups than 16 leave a thread
-/// too few registers.
+/// too few registers; on a processor, kernels have no use for more than AMD's 64.
 int intel_subgroup_size(const Chip& chip, const Properties& device) {
   if (!device.has("cl_intel_subgroups") || !device.has("cl_intel_required_subgroup_size")) return 0;
-  const size_t widest = chip.info.is_gpu ? 16 : chip.capabilities.workgroup_size;
+  const size_t widest = chip.info.is_gpu ? 16 : 64;
   size_t best = 0;
   for (size_t width : device.sizes(CL_DEVICE_SUB_GROUP_SIZES_INTEL)) {
     if (width <= widest) best = std::max(best, width);
