@@ -1,5 +1,13 @@
 find_package(GTest CONFIG REQUIRED)
 
+# Tests see one OpenCL driver, the PoCL that `./dev test` installs, and need no loader of the system's.
+set(opencl_prefix ${PROJECT_SOURCE_DIR}/.deps/opencl)
+set(opencl_loader ${PROJECT_BINARY_DIR}/opencl-loader)
+file(MAKE_DIRECTORY ${opencl_loader})
+file(CREATE_LINK ${opencl_prefix}/lib/libOpenCL.so.1 ${opencl_loader}/libOpenCL.so.1 SYMBOLIC)
+set(opencl_environment OCL_ICD_VENDORS=set:${opencl_prefix}/etc/OpenCL/vendors
+  LD_LIBRARY_PATH=path_list_append:${opencl_loader} POCL_CACHE_DIR=set:${PROJECT_BINARY_DIR}/pocl-cache)
+
 # Builds the sources of the calling folder into one test program.
 function(anydnn_test_program name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
@@ -23,6 +31,7 @@ function(anydnn_test name)
   endif()
   set_tests_properties(${name} PROPERTIES LABELS core TIMEOUT 1500
     ENVIRONMENT "ANYDNN_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache;${arg_ENV}")
+  set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION ${opencl_environment})
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

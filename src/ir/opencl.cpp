@@ -115,7 +115,9 @@ class Opencl : public CFamily {
     if (kernel_.subgroup_size > 0) result += has_ptx() ? kPtxSubgroups : kIntelSubgroups;
     if (uses(Op::AtomicAdd) && has_ptx()) result += kPtxFloatAtomics;
     for (Type type : {Type::F32, Type::F64}) {
-      auto is_exact = [&](const Instruction& item) { return item.type == type && exact_name(item); };
+      auto is_exact = [&](const Instruction& item) {
+        return item.type == type && exact_name(item);
+      };
       if (std::ranges::any_of(kernel_.body, is_exact)) result += exact_functions(type);
     }
     return result;
@@ -132,7 +134,8 @@ class Opencl : public CFamily {
           has_ptx() ? text(R"(asm("{0}.rn.f{1} %0, %1, %2;" : "={2}"(r) : "{2}"(a), "{2}"(b)))", op,
                            8 * size_of(type), name.front())
                     : text("r = a {} b", symbol);
-      result += text("{0} exact_{1}_{0}({0} a, {0} b) {{ {0} r; {2}; return r; }}\n", name, op, body);
+      result +=
+          text("{0} exact_{1}_{0}({0} a, {0} b) {{ {0} r; {2}; return r; }}\n", name, op, body);
     }
     return result;
   }
@@ -160,7 +163,8 @@ class Opencl : public CFamily {
     for (size_t i = 0; i < kernel_.parameters.size(); ++i) {
       if (kernel_.parameters[i] == Type::Pointer) result += text("global uchar* buffer{}, ", i);
     }
-    return result + (arguments_.block_in_buffer ? "global const Block* args) {\n" : "Block args) {\n");
+    return result +
+           (arguments_.block_in_buffer ? "global const Block* args) {\n" : "Block args) {\n");
   }
 
   std::string declarations() const {

@@ -124,7 +124,7 @@ TEST_F(Cli, SaysWhatOpenclLacks) {
 
 TEST_F(Cli, UnusableOpenclPlatformsRemoveOnlyThemselves) {
   const char* manifests = std::getenv("OCL_ICD_VENDORS");
-  ASSERT_TRUE(manifests) << "run this through ./dev test or ./dev exec";
+  ASSERT_TRUE(manifests) << "run this through ./dev test";
   fs::copy(manifests, drivers);
   std::ofstream(drivers / "unusable.icd") << UNUSABLE_OPENCL_DRIVER;
   const json list = devices("opencl");

@@ -297,10 +297,10 @@ TEST(GpuCompiler, RefusalsGiveNullAndAReason) {
 
 TEST(GpuCapabilities, ObeyTheSettings) {
   const Gpu& small = open_gpu(backend(), {.disabled = ~0u,
-                               .memory_limit = 1 << 28,
-                               .allocation_limit = 1 << 20,
-                               .shared_limit = 16384,
-                               .workgroup_limit = 64});
+                                          .memory_limit = 1 << 28,
+                                          .allocation_limit = 1 << 20,
+                                          .shared_limit = 16384,
+                                          .workgroup_limit = 64});
   const Capabilities& can = small.capabilities();
   EXPECT_EQ(small.info().memory_bytes, 1 << 28);
   EXPECT_EQ(can.largest_allocation, 1 << 20);

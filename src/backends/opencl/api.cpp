@@ -28,9 +28,10 @@ Api load() {
   void* loader = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
   auto find = [&](const char* name) {
     if (void* entry = loader ? dlsym(loader, name) : nullptr) return entry;
-    fail(ErrorKind::Device,
-         "no OpenCL loader ({}); install your GPU's OpenCL driver, and on Debian ocl-icd-libopencl1",
-         dlerror());
+    fail(
+        ErrorKind::Device,
+        "no OpenCL loader ({}); install your GPU's OpenCL driver, and on Debian ocl-icd-libopencl1",
+        dlerror());
   };
   Api calls;
 #define ANYDNN_LOAD(name) calls.name = reinterpret_cast<decltype(calls.name)>(find("cl" #name));

@@ -25,7 +25,8 @@ namespace anydnn::opencl {
 // clang-format on
 
 struct Api {
-#define ANYDNN_DECLARE(name) decltype(&cl##name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define ANYDNN_DECLARE(name) \
+  decltype(&cl##name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   ANYDNN_OPENCL_CALLS(ANYDNN_DECLARE)
 #undef ANYDNN_DECLARE
 };

@@ -14,8 +14,8 @@ constexpr size_t kLongestLog = 2000;
 std::string binary_of(cl_program program) {
   std::string binary(query<size_t>(api().GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
   char* places[] = {binary.data()};
-  const cl_int status =
-      api().GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof places, static_cast<void*>(places), nullptr);
+  const cl_int status = api().GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof places,
+                                             static_cast<void*>(places), nullptr);
   return status == CL_SUCCESS ? binary : "";
 }
 

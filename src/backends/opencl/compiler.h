@@ -23,7 +23,8 @@ class Compiler : public runtime::Compiler {
 
  private:
   std::string print(const ir::Kernel& kernel) const override;
-  std::unique_ptr<runtime::CompiledKernel> build(const ir::Kernel& kernel, const std::string& source,
+  std::unique_ptr<runtime::CompiledKernel> build(const ir::Kernel& kernel,
+                                                 const std::string& source,
                                                  std::string& binary) const override;
   std::unique_ptr<runtime::CompiledKernel> load(const ir::Kernel& kernel,
                                                 const std::string& binary) const override;

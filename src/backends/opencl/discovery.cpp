@@ -29,9 +29,11 @@ class Search {
     attempt("an OpenCL driver", [&] {
       for (cl_platform_id platform : enumerate<cl_platform_id>(
                "clGetPlatformIDs", CL_PLATFORM_NOT_FOUND_KHR, api().GetPlatformIDs)) {
-        attempt("an OpenCL driver", [&] { add_devices_of(platform); });
+        const std::string name = query_text(api().GetPlatformInfo, platform, CL_PLATFORM_NAME);
+        attempt(name, [&] { add_devices_of(platform, name); });
       }
-      if (found.empty()) fail(ErrorKind::Device, "no OpenCL driver works here, so install your GPU's");
+      if (found.empty())
+        fail(ErrorKind::Device, "no OpenCL driver works here, so install your GPU's");
     });
   }
 
@@ -47,8 +49,7 @@ class Search {
     }
   }
 
-  void add_devices_of(cl_platform_id platform) {
-    const std::string name = query_text(api().GetPlatformInfo, platform, CL_PLATFORM_NAME);
+  void add_devices_of(cl_platform_id platform, const std::string& name) {
     const std::vector<cl_device_id> devices = enumerate<cl_device_id>(
         "clGetDeviceIDs", CL_DEVICE_NOT_FOUND, api().GetDeviceIDs, platform, CL_DEVICE_TYPE_ALL);
     if (devices.empty()) add({.info = {.name = name, .reason = why_no_device(name)}});

@@ -115,7 +115,8 @@ void Queue::set_arguments(const Program& program, std::span<const ir::Argument> 
 }
 
 void Queue::set_buffer(const Program& program, cl_uint position, cl_mem buffer) {
-  check(api().SetKernelArg(program.handle.get(), position, sizeof(cl_mem), static_cast<void*>(&buffer)),
+  check(api().SetKernelArg(program.handle.get(), position, sizeof(cl_mem),
+                           static_cast<void*>(&buffer)),
         "clSetKernelArg");
 }
 
