@@ -8,5 +8,6 @@
 #include "anydnn/nn.h"
 #include "anydnn/ops.h"
 #include "anydnn/optim.h"
+#include "anydnn/profile.h"
 #include "anydnn/safetensors.h"
 #include "anydnn/tensor.h"
