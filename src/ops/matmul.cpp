@@ -19,6 +19,18 @@ Dims folded(const Array& x) {
 
 Array as_rows(const Array& x) { return x.reshape(folded(x)); }
 
+/// Whether a product has too few rows or columns to fill a tile. As a fused reduction it then runs
+/// at the speed of memory.
+bool is_thin(const Array& result, int64_t depth) {
+  constexpr int64_t kFewestTerms = 1 << 12, kSmallMatrix = 16;
+  const int64_t rows = result.size(-2), columns = result.size(-1);
+  const double terms = static_cast<double>(result.numel()) * static_cast<double>(depth);
+  const double bytes = terms * static_cast<double>(size_of(compute_type(result.dtype)));
+  return (rows == 1 || columns == 1 || rows * columns <= kSmallMatrix) && terms >= kFewestTerms &&
+         result.rank() < kMaxRank &&
+         bytes <= static_cast<double>(result.device->capabilities().largest_allocation);
+}
+
 Array left_matrix(const Array& a) { return a.rank() == 1 ? a.unsqueeze(0) : a; }
 Array right_matrix(const Array& b) { return b.rank() == 1 ? b.unsqueeze(1) : b; }
 
@@ -104,12 +116,13 @@ Array product(const Array& a, const Array& b, DType out_type) {
   const Dims batch = broadcast_shapes(leading(a), leading(b));
   const int64_t rows = a.size(-2), depth = a.size(-1), columns = b.size(-1);
   Array result = allocate_beside(a, with_matrix(batch, rows, columns), out_type);
+  const auto flat = b.rank() == 2 ? reshaped(a.layout, folded(a)) : std::nullopt;
   if (result.empty() || depth == 0) {
     assign(result, 0);
-  } else if (!is_floating(a.dtype)) {
+  } else if (!is_floating(a.dtype) || is_thin(flat ? as_rows(result) : result, depth)) {
     const Array terms = a.unsqueeze(a.rank()) * b.unsqueeze(b.rank() - 2);
     assign(result, sum(terms, axis(terms.rank() - 2)).select(terms.rank() - 2, 0));
-  } else if (const auto flat = b.rank() == 2 ? reshaped(a.layout, folded(a)) : std::nullopt) {
+  } else if (flat) {
     multiply_into(as_rows(result), a.with(*flat), b);
   } else {
     multiply_into(result, a.expand(with_matrix(batch, rows, depth)),

@@ -56,6 +56,15 @@ TEST_P(Matmul, BatchesAndVectors) {
         BOTH(matmul(x[0], x[1])));
 }
 
+// Large products with a vector, or with a tiny result, run as reductions.
+TEST_P(Matmul, ThinProducts) {
+  const std::pair<Dims, Dims> kShapes[] = {
+      {{1, 136}, {136, 72}}, {{70, 131}, {131}}, {{5003}, {5003}}, {{3, 2, 600}, {600, 2}}};
+  for (const auto& [a, b] : kShapes) {
+    check({uniform(a), uniform(b, -0.2, 0.2)}, BOTH(matmul(x[0], x[1])));
+  }
+}
+
 TEST_P(Matmul, LinearAndEpilogues) {
   Operands layer = {uniform({2, 24, 40}), uniform({56, 40}, -0.3, 0.3), uniform({56})};
   check_composite(layer, BOTH(linear(x[0], x[1], x[2])));

@@ -126,7 +126,13 @@ class AttentionKernel {
   void load_own(int side, const Operand& operand) {
     const Stager stager = stager_of(operand, layout_.own_rows, side);
     stager.fetch(own_head_, own_start_, b_.u32(0));
-    stager.commit(input_at(layout_.own[side], side));
+    own_[side] = {input_at(layout_.own[side], side), team_start_};
+    stager.commit(own_[side].matrix);
+    if (layout_.config.holds_own) {
+      b_.barrier();
+      own_[side] = tiles_->hold(own_[side], rows_, layout_.widths[side]);
+      b_.barrier();
+    }
     if (layout_.pass != AttentionPass::QueryGradient) return;
     const Stager statistics = statistics_stager(side);
     statistics.fetch(own_head_, b_.u32(0), own_start_);
@@ -174,9 +180,9 @@ class AttentionKernel {
 
   /// Own rows times streamed rows: scores on side 0, gradients of the weights on side 1.
   Tile correlate(int side) {
-    return tiles_->multiply_add(
-        tiles_->filled(rows_, columns_, 0), {input_at(layout_.own[side], side), team_start_},
-        {input_at(layout_.streamed[side], side), b_.u32(0)}, layout_.widths[side]);
+    return tiles_->multiply_add(tiles_->filled(rows_, columns_, 0), own_[side],
+                                {input_at(layout_.streamed[side], side), b_.u32(0)},
+                                layout_.widths[side]);
   }
 
   /// sum + weights times the streamed matrix of `side`.
@@ -345,6 +351,7 @@ class AttentionKernel {
   const ir::Shared shared_;
   const Value queries_, keys_, scale_, team_start_;
   Value own_head_, own_start_, mask_, dropout_, random_key_;
+  std::array<Factor, 2> own_;
   Values mask_strides_;
   std::optional<Divisor> heads_;
 };

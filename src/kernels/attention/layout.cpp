@@ -11,9 +11,9 @@ namespace anydnn::kernels {
 namespace {
 
 // Best first.
-constexpr AttentionConfig kMatrixUnitConfigs[] = {{4, 32, 64}, {4, 16, 64}, {8, 16, 64},
-                                                  {4, 32, 32}, {4, 16, 32}, {2, 16, 32},
-                                                  {2, 16, 16}, {1, 16, 16}};
+constexpr AttentionConfig kMatrixUnitConfigs[] = {
+    {8, 16, 64, 1}, {4, 32, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 32, 32, 1}, {4, 16, 32, 1},
+    {8, 16, 64},    {4, 32, 32},    {4, 16, 32},    {2, 16, 32},    {2, 16, 16},    {1, 16, 16}};
 constexpr AttentionConfig kPlainConfigs[] = {{4, 16, 32}, {2, 16, 32}, {1, 16, 32}};
 
 constexpr int kMostAccumulators = 192;  // per thread
@@ -59,11 +59,15 @@ AttentionLayout::AttentionLayout(const AttentionConfig& config, AttentionPass pa
             static_cast<int>(round_up(value_size, granule))};
   auto take = [&](int packs) { return std::exchange(end, end + packs); };
   const bool gradient = pass != AttentionPass::Forward;
+  int staged = 0;
   for (int i = 0; i < 2; ++i) {
-    own[i] = take(i == 0 || gradient ? format.packs(own_rows, widths[i], format.input) : 0);
+    const int packs = i == 0 || gradient ? format.packs(own_rows, widths[i], format.input) : 0;
+    own[i] = config.holds_own ? 0 : take(packs);
+    staged = std::max(staged, packs);
     streamed[i] = take(format.packs(config.streamed_rows, widths[i], format.input));
-    statistics[i] = take(gradient ? queries() / 4 : 0);
   }
+  end = std::max(end, staged);
+  for (int& start : statistics) start = take(gradient ? queries() / 4 : 0);
   counting = take(counted() / 4);
   const bool in_registers = works_in_registers(format, capabilities);
   weights_packs =
@@ -85,6 +89,8 @@ bool AttentionLayout::fits(const Capabilities& capabilities) const {
   int columns = 2 * config.streamed_rows + widths[0];
   if (pass == AttentionPass::Forward) columns = config.streamed_rows + widths[1];
   if (pass == AttentionPass::KeyGradient) columns += widths[1];
+  if (config.holds_own)
+    columns += (widths[0] + (pass == AttentionPass::Forward ? 0 : widths[1])) / 2;
   return threads <= capabilities.workgroup_size && end * kPackBytes <= capabilities.shared_bytes &&
          config.team_rows * columns / format.team <= kMostAccumulators;
 }

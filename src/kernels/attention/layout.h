@@ -17,8 +17,9 @@ struct AttentionConfig {
   int32_t teams;
   int32_t team_rows;
   int32_t streamed_rows;
+  int32_t holds_own = 0;  // in registers, which leaves their shared memory to the streamed rows
   int32_t matrix_units = 0;
-  std::array<int32_t, 4> unused = {};
+  std::array<int32_t, 3> unused = {};
 };
 
 /// Sizes and shared memory of one pass. Every sequence has two matrices: queries and output

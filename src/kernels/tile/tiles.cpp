@@ -179,6 +179,17 @@ Tile Tiles::multiply_add(const Tile& sum, const Factor& left, const Factor& righ
   return running.get();
 }
 
+Factor Tiles::hold(Factor left, int rows, int depth) const {
+  Tile held{rows / format_.m, depth / format_.k};
+  for (int row = 0; row < rows; row += format_.m) {
+    for (int at = 0; at < depth; at += format_.k) {
+      held.fragments.push_back(load_factor(left, true, left.first + row, b_.u32(at)));
+    }
+  }
+  left.held = std::move(held);
+  return left;
+}
+
 Tile Tiles::map(const std::vector<Tile>& tiles, const Function& function) const {
   Tile result;
   for (const Tile& tile : tiles) {

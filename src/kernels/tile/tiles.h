@@ -94,6 +94,8 @@ class Tiles {
   Tile filled(int rows, int columns, double value) const;
   /// sum + left * right, over `depth`.
   Tile multiply_add(const Tile& sum, const Factor& left, const Factor& right, int depth) const;
+  /// The same left factor, loaded into registers.
+  Factor hold(Factor left, int rows, int depth) const;
   /// A tile with one row or column of fragments is repeated to the size of the others.
   Tile map(const std::vector<Tile>& tiles, const Function& function) const;
   /// Takes `count` elements of a one-row shared matrix, from `first` on: one for each row of a row
