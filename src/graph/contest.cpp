@@ -71,7 +71,10 @@ Contest::Contest(runtime::Gpu& gpu, const Node& anchor,
   }
 }
 
-bool Contest::is_worthwhile() const { return entrants_[0].dispatches[0].flops >= kFewestFlops; }
+bool Contest::is_worthwhile() const {
+  return std::ranges::max(entrants_[0].dispatches, {}, &runtime::Dispatch::flops).flops >=
+         kFewestFlops;
+}
 
 void Contest::compile(runtime::Gpu& gpu, std::span<Contest> contests) {
   std::vector<Launches*> all;
@@ -108,7 +111,8 @@ std::optional<kernels::Candidate> Contest::run() {
   for (const Launches& entrant : entrants_) {
     std::vector<runtime::Dispatch> dispatches;
     for (int i = 0; i < repeats; ++i) {
-      dispatches.insert(dispatches.end(), entrant.dispatches.begin(), entrant.dispatches.end());
+      dispatches.insert(dispatches.end(), entrant.dispatches.begin(), entrant.dispatches.end())
+          ->barrier = true;
     }
     recordings.push_back(gpu_.record(std::move(dispatches)));
   }

@@ -65,6 +65,12 @@ TEST_P(Matmul, ThinProducts) {
   }
 }
 
+// Large 16-bit factors with odd rows are first copied to padded ones.
+TEST_P(Matmul, LargeAndMisaligned) {
+  check({uniform({131, 133}), uniform({133, 137})}, BOTH(matmul(x[0], x[1])));
+  check({uniform({2, 129, 136}).placed(Offset), uniform({1, 136, 129})}, BOTH(matmul(x[0], x[1])));
+}
+
 TEST_P(Matmul, LinearAndEpilogues) {
   Operands layer = {uniform({2, 24, 40}), uniform({56, 40}, -0.3, 0.3), uniform({56})};
   check_composite(layer, BOTH(linear(x[0], x[1], x[2])));

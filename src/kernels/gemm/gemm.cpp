@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/gemm/repack.h"
 #include "kernels/program/evaluator.h"
 #include "kernels/tile/stager.h"
 
@@ -139,7 +140,8 @@ class GemmKernel {
 
 void lower_gemm(const Node& node, const Program& epilogue, const Candidate& candidate,
                 Lowering& lowering) {
-  const std::vector<Product> products = products_of(node);
+  std::vector<Product> products = products_of(node);
+  if (node.primitive.kind == PrimitiveKind::Matmul) align_factors(products[0], lowering);
   for (const Product& product : products) {
     const GemmLayout layout(std::bit_cast<GemmConfig>(candidate), product, lowering.capabilities);
     if (layout.splits == 1) {
