@@ -48,6 +48,8 @@ class Optimizer {
   virtual void update(const std::vector<Slot*>& slots, const Tensor& condition) = 0;
 
  private:
+  void count_step(const std::vector<Slot*>& active, const Tensor& condition);
+
   std::vector<Slot> slots_;
   double learning_rate_ = 0;
   std::vector<std::string> moment_names_;

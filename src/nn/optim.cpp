@@ -35,21 +35,19 @@ std::string state_name(size_t position, std::string_view name) {
 
 /// What AdamW derives from a step count, once for all the parameters that share the count.
 struct Corrections {
-  Tensor steps_before;
   Tensor steps;
   Tensor rate;
   Tensor eps;
 };
 
 /// Folds both bias corrections into the learning rate and epsilon.
-Corrections advance(const Tensor& steps, const Tensor& condition, DType type, double learning_rate,
-                    const AdamWOptions& options) {
+Corrections corrections_after(const Tensor& steps, DType type, double learning_rate,
+                              const AdamWOptions& options) {
   const Tensor count = steps.to(type) + 1;
   // 1 - beta^count, without cancellation.
   const auto bias = [&](double beta) { return -expm1(count * std::log(beta)); };
   const Tensor root = sqrt(bias(options.beta2));
-  return {.steps_before = steps,
-          .steps = condition.defined() ? steps + condition.to(steps.device()) : steps + 1,
+  return {.steps = steps,
           .rate = root / bias(options.beta1) * learning_rate,
           .eps = root * options.eps};
 }
@@ -120,6 +118,27 @@ void Optimizer::step(const Tensor& condition) {
     active.push_back(&slot);
   }
   update(active, condition);
+  if (counts_steps_) count_step(active, condition);
+}
+
+void Optimizer::count_step(const std::vector<Slot*>& active, const Tensor& condition) {
+  std::vector<Tensor> counts;
+  const auto counted = [&](const Slot& slot) {
+    return std::ranges::count(counts, slot.steps.impl(), &Tensor::impl) > 0;
+  };
+  for (const Slot* slot : active) {
+    if (!counted(*slot)) counts.push_back(slot->steps);
+  }
+  for (const Tensor& count : counts) {
+    Tensor left_behind;  // for the parameters that sit this step out
+    for (Slot& slot : slots_) {
+      if (slot.steps.impl() != count.impl() || slot.parameter.grad().defined()) continue;
+      if (!left_behind.defined()) left_behind = clone(count);
+      slot.steps = left_behind;
+    }
+    // In place, so that the count outlasts a step that fails for lack of memory.
+    condition.defined() ? add_(count, condition.to(count.device())) : add_(count, 1);
+  }
 }
 
 void Optimizer::zero_grad() const {
@@ -201,15 +220,12 @@ void AdamW::update(const std::vector<Slot*>& slots, const Tensor& condition) {
     const Tensor& parameter = slot->parameter;
     const DType type = state_type(parameter);
     auto shared = std::ranges::find_if(known, [&](const Corrections& corrections) {
-      return corrections.steps_before.impl() == slot->steps.impl() &&
-             corrections.rate.dtype() == type;
+      return corrections.steps.impl() == slot->steps.impl() && corrections.rate.dtype() == type;
     });
     if (shared == known.end()) {
       shared =
-          known.insert(shared, advance(slot->steps, condition, type, learning_rate(), options_));
+          known.insert(shared, corrections_after(slot->steps, type, learning_rate(), options_));
     }
-    // Not in place: a parameter that sits this step out keeps the old count.
-    slot->steps = shared->steps;
 
     const Tensor gradient = parameter.grad().to(type);
     const Tensor& mean = slot->moments[0];

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "helpers.h"
+#include "runtime/device.h"
 
 namespace anydnn {
 namespace {
@@ -217,6 +218,28 @@ TEST(LossScaler, RescuesGradientsThatUnderflowInFloat16) {
   };
   EXPECT_EQ(gradient(false), 0);
   EXPECT_NEAR(gradient(true), 1e-8, 1e-11);
+}
+
+TEST(LossScaler, GoesOnAfterStepsThatRanOutOfMemory) {
+  const Tensor weight = ones({4}).set_requires_grad();
+  optim::AdamW optimizer({weight}, {.learning_rate = 0.125, .weight_decay = 0});
+  optim::LossScaler scaler;
+  const auto step = [&](int64_t size) {
+    optimizer.zero_grad();
+    scaler.scale(sum(weight * select(cumsum(ones({size}), 0), 0, 0))).backward();
+    scaler.step(optimizer);
+  };
+  step(1);
+  Device().trim();
+  runtime::MemoryPool& pool = Device().impl().pool();
+  pool.set_limit(pool.usage().reserved + (16 << 20));
+  step(1 << 24);
+  step(1 << 24);
+  EXPECT_REFUSES(Device().synchronize(), "out of memory");
+  pool.set_limit(std::nullopt);
+  EXPECT_EQ(optimizer.state_dict().at("0.step").item(), 1);
+  step(1);
+  EXPECT_LT(distance(weight, full({4}, 0.75)), kTolerance);
 }
 
 TEST(LossScaler, RefusesMisuse) {
