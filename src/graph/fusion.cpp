@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "graph/dependencies.h"
@@ -18,14 +19,20 @@ constexpr size_t kRecentReaders = 4;
 
 /// A vertex of the graph that fusion contracts.
 struct Cluster {
-  std::optional<Group> group;  // none for a node that never fuses
-  std::vector<int> before, after;
-  int rank = 0;  // greater than that of every cluster before it
+  std::optional<Group> group;      // none for a node that never fuses
+  std::vector<int> before, after;  // sorted
+  int rank = 0;                    // greater than that of every cluster before it
 };
 
 void sort_unique(std::vector<int>& list) {
   std::ranges::sort(list);
   list.erase(std::unique(list.begin(), list.end()), list.end());
+}
+
+void replace_sorted(std::vector<int>& list, int present, int replacement) {
+  list.erase(std::ranges::lower_bound(list, present));
+  const auto place = std::ranges::lower_bound(list, replacement);
+  if (place == list.end() || *place != replacement) list.insert(place, replacement);
 }
 
 class Fuser {
@@ -68,8 +75,10 @@ class Fuser {
   /// a backward pass are not pulled into the forward pass and then kept in memory.
   void join_consumers() {
     for (int node = count() - 1; node >= 0; --node) {
-      for (int consumer : dependencies_[node].consumers)
+      // No group could hold more, and each attempt searches the graph.
+      for (int consumer : dependencies_[node].consumers | std::views::take(kMaxMembers)) {
         try_join(node, consumer, output_slot(node));
+      }
     }
   }
 
@@ -206,15 +215,15 @@ class Fuser {
     cluster.group = std::move(group);
     auto reconnect = [&](auto side, auto opposite) {
       for (int neighbour : old.*side) {
-        std::ranges::replace(clusters_[neighbour].*opposite, gone, kept);
-        sort_unique(clusters_[neighbour].*opposite);
+        if (neighbour == kept) continue;
+        replace_sorted(clusters_[neighbour].*opposite, gone, kept);
         (cluster.*side).push_back(neighbour);
       }
     };
     reconnect(&Cluster::before, &Cluster::after);
     reconnect(&Cluster::after, &Cluster::before);
     for (std::vector<int>* list : {&cluster.before, &cluster.after}) {
-      std::erase(*list, kept);
+      std::erase(*list, gone);
       sort_unique(*list);
     }
     cluster.rank = std::max(cluster.rank, old.rank);
