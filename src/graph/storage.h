@@ -17,6 +17,8 @@ struct Storage {
   const uint64_t bytes;
   /// Counts recorded writes, so that autograd can tell when a saved tensor has changed.
   std::atomic<uint32_t> version = 0;
+  /// A tensor has been given it, so later writes are updates and no longer part of making it.
+  std::atomic<bool> published = false;
 
   // The rest belongs to the device's tape, under its lock.
   runtime::Address address;  // null until it has memory
@@ -25,6 +27,7 @@ struct Storage {
   bool shared = false;                        // the outside sees it, so its work is never deferred
   uint64_t bytes_written = 0;                 // by work that ran; stops counting at `bytes`
   std::exception_ptr failure;                 // why its contents were never computed
+  uint64_t missed_update = 0;                 // the number of the error that cost it an update
   int slot = -1;                              // its number while a trace is being taken
 };
 

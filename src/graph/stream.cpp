@@ -21,17 +21,6 @@ bool covers_storage(const Record& record, const RecordedOperand& output) {
          output.layout.numel() * size_of(output.dtype) == output.storage->bytes;
 }
 
-/// Why a record cannot run: it needs contents that were never computed.
-std::exception_ptr missing_contents(const Record& record) {
-  for (const RecordedOperand& input : record.inputs()) {
-    if (input.storage && input.storage->failure) return input.storage->failure;
-  }
-  for (const RecordedOperand& output : record.outputs()) {
-    if (output.storage->failure && !covers_storage(record, output)) return output.storage->failure;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 Stream& Stream::of(runtime::Device& device) {
@@ -67,6 +56,18 @@ void Stream::allocate(Storage& storage) {
 }
 
 void Stream::flush() { run(tape_.size()); }
+
+std::exception_ptr Stream::missing_contents(const Record& record) const {
+  for (const RecordedOperand& input : record.inputs()) {
+    if (!input.storage) continue;
+    if (input.storage->failure) return input.storage->failure;
+    if (input.storage->missed_update == error_number_) return error_;
+  }
+  for (const RecordedOperand& output : record.outputs()) {
+    if (output.storage->failure && !covers_storage(record, output)) return output.storage->failure;
+  }
+  return nullptr;
+}
 
 void Stream::run(int count) {
   bytes_allocated_early_ = 0;
@@ -110,8 +111,13 @@ void Stream::run_or_split(int count) {
 void Stream::skip_first(const std::exception_ptr& reason) {
   if (!error_) error_ = reason;
   for (const RecordedOperand& output : tape_[0].outputs()) {
-    // A storage that has contents, such as a weight, keeps them.
-    if (output.storage->bytes_written < output.storage->bytes) output.storage->failure = reason;
+    Storage& storage = *output.storage;
+    // A weight keeps its old contents, but nothing may use them until the caller knows.
+    if (tape_[0].is_update && storage.bytes_written >= storage.bytes) {
+      storage.missed_update = error_number_;
+    } else {
+      storage.failure = reason;
+    }
   }
   tape_.drop(1);
 }
@@ -199,7 +205,10 @@ void Stream::raise_errors() {
     device_.download(fault_.address(), std::as_writable_bytes(std::span(&fault, 1)));
     if (fault.label_plus_one != 0) clear_fault();
   }
-  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  if (error_) {
+    ++error_number_;
+    std::rethrow_exception(std::exchange(error_, nullptr));
+  }
   if (fault.label_plus_one != 0) {
     fail(ErrorKind::IndexOutOfRange, "{}: index {} is out of range for a dimension of size {}",
          label_name(fault.label_plus_one - 1), fault.index, fault.extent);

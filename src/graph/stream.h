@@ -34,6 +34,8 @@ class Stream {
 
   explicit Stream(runtime::Device& device) : device_(device) {}
 
+  /// Why a record cannot run: it needs contents that were never computed.
+  std::exception_ptr missing_contents(const Record& record) const;
   void run(int count);
   void run_or_split(int count);
   /// Throws if nothing was started. Returns an error that struck midway, which loses the results.
@@ -51,6 +53,7 @@ class Stream {
   runtime::Block fault_;
   bool may_have_fault_ = false;
   std::exception_ptr error_;
+  uint64_t error_number_ = 1;  // of `error_`, or of the next one
 };
 
 }  // namespace anydnn::graph

@@ -19,6 +19,7 @@ struct RecordedOperand {
 struct Record {
   Primitive primitive;
   int output_count = 0;
+  bool is_update = false;                 // it writes to a tensor that the caller already had
   std::vector<RecordedOperand> operands;  // outputs first
   Digest digest;                          // of all but storages, their offsets and scalar values
   uint64_t cut_cost = 0;                  // how bad a place for a cut the start of this record is
@@ -50,6 +51,10 @@ class Tape {
   int choose_split(int count);
 
  private:
+  /// For each place from `first` to `end`, the size of the temporaries that span it, counting those
+  /// that are used only within that stretch.
+  std::vector<uint64_t> crossing_bytes(int first, int end);
+
   std::vector<Record> ring_{kWindow};
   int head_ = 0;
   int size_ = 0;

@@ -110,6 +110,7 @@ std::recursive_mutex& history_mutex() {
 }
 
 Tensor wrap(Array array) {
+  if (array.storage) array.storage->published.store(true, std::memory_order_relaxed);
   return array.defined() ? Tensor(std::make_shared<TensorImpl>(std::move(array))) : Tensor();
 }
 

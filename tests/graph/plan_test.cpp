@@ -75,6 +75,27 @@ TEST_P(Loop, IsReplayedWholeOnceWarm) {
 
 INSTANTIATE_TEST_SUITE_P(, Loop, testing::Values(1, 97, 700, 2500));
 
+TEST(Plans, AFullTapeIsNotCutInsideAChain) {
+  const Tensor column = ones({512, 1}), row = zeros({1, 512}), highest = zeros({});
+  Device().synchronize();
+  Device().reset_peak_memory();
+  const uint64_t before = Device().counters().bytes_in_use;
+  for (int i = 0; i < 400; ++i) {
+    Tensor pairs = column - row;  // 1 MiB, if it ever reaches memory
+    for (int link = 0; link < 12; ++link) pairs = pairs + 1;
+    add_(highest, amax(pairs));
+  }
+  EXPECT_EQ(highest.item(), 400 * 13);
+  EXPECT_LT(Device().counters().peak_bytes_in_use - before, 1 << 20);
+}
+
+TEST(Plans, ThousandsOfOverlappingWritesKeepTheirOrder) {
+  constexpr int kCount = 1500;
+  const Tensor x = zeros({kCount}, DType::Int32);
+  for (int end = kCount; end > 0; --end) fill_(slice(x, 0, 0, end), end);
+  EXPECT_TRUE(all(eq(x, arange(1, kCount + 1))).item<bool>());
+}
+
 TEST(Plans, AWindowSlidingOverStoredDataKeepsOnePlan) {
   const Tensor data = arange(0, 4096, 1, DType::Float32);
   auto total_from = [&](int first) { return sum(slice(data, 0, first, first + 64)).item(); };
@@ -166,6 +187,36 @@ TEST(LittleMemory, ASplitPlanKeepsItsChainsFused) {
   EXPECT_THROW(Device().synchronize(), Error);
   pool.set_limit(std::nullopt);
   EXPECT_EQ(total.item(), kElements);
+}
+
+/// Runs `use` on one element that cannot be computed for lack of memory, and takes the error.
+void use_lost_element(const std::function<void(const Tensor&)>& use) {
+  Device().trim();
+  runtime::MemoryPool& pool = Device().impl().pool();
+  pool.set_limit(pool.usage().reserved + (16 << 20));
+  use(slice(cumsum(ones({1 << 24}), 0), 0, 9, 10));
+  EXPECT_THROW(Device().synchronize(), Error);
+  pool.set_limit(std::nullopt);
+}
+
+TEST(LittleMemory, AResultThatLacksItsLastPartCannotBeRead) {
+  Tensor result;
+  use_lost_element([&](const Tensor& lost) {
+    result = scatter_add(zeros({4}), 0, zeros({1}, DType::Int64), lost);
+  });
+  EXPECT_THROW(result.to_vector<float>(), Error);
+}
+
+TEST(LittleMemory, NothingIsComputedFromATensorThatMissedAnUpdate) {
+  const Tensor velocity = ones({1}), weight = full({1}, 5);
+  Tensor doubled;
+  use_lost_element([&](const Tensor& lost) {
+    add_(velocity, lost);
+    sub_(weight, velocity);
+    doubled = velocity * 2;
+  });
+  EXPECT_THROW(doubled.item(), Error);
+  EXPECT_EQ((weight + velocity).item(), 6);
 }
 
 }  // namespace
