@@ -113,10 +113,10 @@ void describe(Chip& chip, const Properties& device) {
   can.fp64 = device.has("cl_khr_fp64");
   can.fp16 = device.has("cl_khr_fp16");
   can.subgroup_size = intel_subgroup_size(chip, device);
-  // Other drivers answer NVIDIA's queries too.
-  if (query_text(api().GetPlatformInfo, chip.platform, CL_PLATFORM_NAME) == "NVIDIA CUDA") {
-    describe_nvidia(chip, device);
-  }
+  const std::string platform = query_text(api().GetPlatformInfo, chip.platform, CL_PLATFORM_NAME);
+  // By name, because other drivers answer NVIDIA's queries too.
+  if (platform == "NVIDIA CUDA") describe_nvidia(chip, device);
+  chip.builds_in_parallel = platform != "Oclgrind";  // it crashes
   if (device.has("cl_khr_device_uuid")) {
     const auto uuid = device.get<std::array<char, CL_UUID_SIZE_KHR>>(CL_DEVICE_UUID_KHR);
     chip.uuid.assign(uuid.begin(), uuid.end());

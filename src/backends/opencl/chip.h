@@ -19,6 +19,7 @@ struct Chip {
   std::string identity;
   ir::OpenclOptions dialect;
   uint64_t memory_budget = 0;
+  bool builds_in_parallel = true;
 };
 
 Chip inspect(cl_platform_id platform, cl_device_id handle, const Settings& settings);

@@ -33,6 +33,7 @@ std::string Compiler::print(const ir::Kernel& kernel) const {
 std::unique_ptr<runtime::CompiledKernel> Compiler::build(const ir::Kernel& kernel,
                                                          const std::string& source,
                                                          std::string& binary) const {
+  const auto turn = take_turn();
   const char* letters = source.c_str();
   Owned<cl_program> program = create("clCreateProgramWithSource", api().CreateProgramWithSource,
                                      context_, 1, &letters, nullptr);
@@ -43,11 +44,16 @@ std::unique_ptr<runtime::CompiledKernel> Compiler::build(const ir::Kernel& kerne
 
 std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel,
                                                         const std::string& binary) const {
+  const auto turn = take_turn();
   const size_t length = binary.size();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   Owned<cl_program> program = create("clCreateProgramWithBinary", api().CreateProgramWithBinary,
                                      context_, 1, &chip_.handle, &length, &bytes, nullptr);
   return finish(program.get(), kernel);
+}
+
+std::unique_lock<std::mutex> Compiler::take_turn() const {
+  return chip_.builds_in_parallel ? std::unique_lock<std::mutex>() : std::unique_lock(turn_);
 }
 
 std::unique_ptr<Program> Compiler::finish(cl_program program, const ir::Kernel& kernel) const {

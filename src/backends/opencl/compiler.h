@@ -29,9 +29,12 @@ class Compiler : public runtime::Compiler {
   std::unique_ptr<runtime::CompiledKernel> load(const ir::Kernel& kernel,
                                                 const std::string& binary) const override;
   std::unique_ptr<Program> finish(cl_program program, const ir::Kernel& kernel) const;
+  /// Holds other builds off, where the driver needs that.
+  std::unique_lock<std::mutex> take_turn() const;
 
   const Chip& chip_;
   cl_context context_;
+  mutable std::mutex turn_;
 };
 
 }  // namespace anydnn::opencl
