@@ -28,9 +28,11 @@ target_include_directories(anydnn SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 target_compile_definitions(anydnn PRIVATE ANYDNN_VERSION="${PROJECT_VERSION}")
 target_compile_options(anydnn PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_libraries(anydnn PRIVATE
-  Threads::Threads Vulkan::Headers dlpack::dlpack fmt::fmt glslang::glslang
+  Threads::Threads Vulkan::Headers dlpack::dlpack fmt::fmt
   glslang::glslang-default-resource-limits hwy::hwy nlohmann_json::nlohmann_json
   ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+set_source_files_properties(src/backends/vulkan/spirv.cpp PROPERTIES
+  COMPILE_DEFINITIONS ANYDNN_GLSLANG_LIBRARY="$<TARGET_SONAME_FILE_NAME:glslang::glslang>")
 
 include(cmake/install.cmake)
 

@@ -10,6 +10,8 @@ install(FILES LICENSE-APACHE LICENSE-MIT TYPE DOC)
 # Libraries that are not the system's travel in a private folder. The C++ runtime never does: a
 # process can hold only one, and it belongs to the program.
 set_target_properties(anydnn PROPERTIES INSTALL_RPATH "$ORIGIN/anydnn")
+install(IMPORTED_RUNTIME_ARTIFACTS glslang::glslang RUNTIME_DEPENDENCY_SET libraries
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/anydnn) # opened at run time
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION ${CMAKE_INSTALL_LIBDIR}/anydnn
   PRE_EXCLUDE_REGEXES "^libstdc\\+\\+" "^libgcc_s" POST_EXCLUDE_REGEXES "^(/usr)?/lib")
 

@@ -145,6 +145,8 @@ TEST_F(Cli, LoadsOpenclOnlyWhenItCouldBeMeant) {
   for (std::string device : {"cpu", "vulkan", "opencl"}) {
     Outcome outcome = run("bench --small -d " + device + " matmul_f32_4096", "LD_DEBUG=files");
     EXPECT_EQ(outcome.err.find("libOpenCL") != std::string::npos, device == "opencl") << device;
+    // Linked into the process, SPIRV-Tools would replace the copies inside OpenCL drivers.
+    EXPECT_FALSE(device == "cpu" && says(outcome.err, "libSPIRV-Tools"));
   }
 }
 

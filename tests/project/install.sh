@@ -10,3 +10,8 @@ cmake -S "$(dirname "$0")/consumer" -B "$scratch/build" -G Ninja -DCMAKE_PREFIX_
 cmake --build "$scratch/build"
 [ "$(ANYDNN_DEVICE=cpu "$scratch/build/consumer")" = 27 ]
 "$scratch/moved/bin/anydnn" devices | grep '^cpu'
+# With an empty cache, Vulkan needs the installed compiler, and a loader as the system's.
+mkdir "$scratch/loader"
+ln -s "$2" "$scratch/loader/libvulkan.so.1"
+export LD_LIBRARY_PATH=$scratch/loader${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+[ "$(ANYDNN_DEVICE=vulkan ANYDNN_CACHE_DIR="$scratch/cache" "$scratch/build/consumer")" = 27 ]

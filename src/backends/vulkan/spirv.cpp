@@ -1,48 +1,93 @@
 #include "backends/vulkan/spirv.h"
 
-#include <glslang/Public/ResourceLimits.h>
-#include <glslang/Public/ShaderLang.h>
-#include <glslang/SPIRV/GlslangToSpv.h>
+#include <dlfcn.h>
+#include <glslang/Include/glslang_c_interface.h>
+#include <glslang/Public/resource_limits_c.h>
+#include <glslang/build_info.h>
+
+#include <memory>
 
 #include "core/fail.h"
 
 namespace anydnn::vulkan {
+namespace {
+
+// clang-format off
+#define ANYDNN_GLSLANG_CALLS(X) \
+  X(initialize_process) X(shader_create) X(shader_delete) X(shader_set_preprocessed_code) \
+  X(shader_parse) X(shader_get_info_log) X(program_create) X(program_delete) \
+  X(program_add_shader) X(program_link) X(program_get_info_log) \
+  X(program_SPIRV_generate_with_options) X(program_SPIRV_get_size) X(program_SPIRV_get)
+// clang-format on
+
+/// Opened privately, and not linked: it brings SPIRV-Tools along, whose symbols would take the
+/// place of the other versions inside drivers, and crash Rusticl.
+struct Glslang {
+  Glslang() {
+    void* library = dlopen(ANYDNN_GLSLANG_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    auto find = [&](const char* name) {
+      if (void* entry = library ? dlsym(library, name) : nullptr) return entry;
+      fail(ErrorKind::Device, "vulkan: glslang is missing from anydnn's installation: {}",
+           dlerror());
+    };
+#define ANYDNN_LOAD(name) name = reinterpret_cast<decltype(name)>(find("glslang_" #name));
+    ANYDNN_GLSLANG_CALLS(ANYDNN_LOAD)
+#undef ANYDNN_LOAD
+    ensure(initialize_process(), "glslang did not start");
+  }
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define ANYDNN_DECLARE(name) decltype(&glslang_##name) name = nullptr;
+  ANYDNN_GLSLANG_CALLS(ANYDNN_DECLARE)
+#undef ANYDNN_DECLARE
+};
+
+}  // namespace
 
 std::vector<uint32_t> to_spirv(const std::string& source) {
-  static const bool initialised = glslang::InitializeProcess();
-  ensure(initialised, "glslang did not start");
+  static const Glslang glslang;
 
-  constexpr auto kRules = static_cast<EShMessages>(EShMsgSpvRules | EShMsgVulkanRules);
-  const char* characters = source.c_str();
-  glslang::TShader shader(EShLangCompute);
-  shader.setStrings(&characters, 1);
-  shader.setEnvInput(glslang::EShSourceGlsl, EShLangCompute, glslang::EShClientVulkan, 100);
-  bool newer = source.find("GL_NV_cooperative_matrix2") != source.npos;
-  shader.setEnvClient(glslang::EShClientVulkan,
-                      newer ? glslang::EShTargetVulkan_1_3 : glslang::EShTargetVulkan_1_2);
-  shader.setEnvTarget(glslang::EShTargetSpv,
-                      newer ? glslang::EShTargetSpv_1_6 : glslang::EShTargetSpv_1_5);
-  if (!shader.parse(GetDefaultResources(), 460, false, kRules)) {
-    fail(ErrorKind::Internal, "glslang refused a kernel: {}", shader.getInfoLog());
+  constexpr int kRules = GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT;
+  const bool newer = source.find("GL_NV_cooperative_matrix2") != source.npos;
+  const glslang_input_t input{
+      .language = GLSLANG_SOURCE_GLSL,
+      .stage = GLSLANG_STAGE_COMPUTE,
+      .client = GLSLANG_CLIENT_VULKAN,
+      .client_version = newer ? GLSLANG_TARGET_VULKAN_1_3 : GLSLANG_TARGET_VULKAN_1_2,
+      .target_language = GLSLANG_TARGET_SPV,
+      .target_language_version = newer ? GLSLANG_TARGET_SPV_1_6 : GLSLANG_TARGET_SPV_1_5,
+      .code = source.c_str(),
+      .default_version = 460,
+      .default_profile = GLSLANG_NO_PROFILE,
+      .messages = static_cast<glslang_messages_t>(kRules),
+      .resource = glslang_default_resource()};
+  const std::unique_ptr<glslang_shader_t, void (*)(glslang_shader_t*)> shader(
+      glslang.shader_create(&input), glslang.shader_delete);
+  glslang.shader_set_preprocessed_code(shader.get(), input.code);  // parsing preprocesses anyway
+  if (!glslang.shader_parse(shader.get(), &input)) {
+    fail(ErrorKind::Internal, "glslang refused a kernel: {}",
+         glslang.shader_get_info_log(shader.get()));
   }
-  glslang::TProgram program;
-  program.addShader(&shader);
-  if (!program.link(kRules)) {
-    fail(ErrorKind::Internal, "glslang could not link a kernel: {}", program.getInfoLog());
+  const std::unique_ptr<glslang_program_t, void (*)(glslang_program_t*)> program(
+      glslang.program_create(), glslang.program_delete);
+  glslang.program_add_shader(program.get(), shader.get());
+  if (!glslang.program_link(program.get(), kRules)) {
+    fail(ErrorKind::Internal, "glslang could not link a kernel: {}",
+         glslang.program_get_info_log(program.get()));
   }
 
   // No optimiser: drivers run their own, and this one would only add to the wait.
-  glslang::SpvOptions options{.disableOptimizer = true};
-  spv::SpvBuildLogger problems;
-  std::vector<uint32_t> words;
-  glslang::GlslangToSpv(*program.getIntermediate(EShLangCompute), words, &problems, &options);
-  ensure(!words.empty(), "glslang made no SPIR-V: {}", problems.getAllMessages());
+  glslang_spv_options_t options{.disable_optimizer = true};
+  glslang.program_SPIRV_generate_with_options(program.get(), input.stage, &options);
+  std::vector<uint32_t> words(glslang.program_SPIRV_get_size(program.get()));
+  ensure(!words.empty(), "glslang made no SPIR-V");
+  glslang.program_SPIRV_get(program.get(), words.data());
   return words;
 }
 
 std::string spirv_compiler() {
-  glslang::Version version = glslang::GetVersion();
-  return text("glslang {}.{}.{}", version.major, version.minor, version.patch);
+  return text("glslang {}.{}.{}", GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR,
+              GLSLANG_VERSION_PATCH);
 }
 
 }  // namespace anydnn::vulkan
