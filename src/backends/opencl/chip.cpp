@@ -117,6 +117,8 @@ void describe(Chip& chip, const Properties& device) {
   // By name, because other drivers answer NVIDIA's queries too.
   if (platform == "NVIDIA CUDA") describe_nvidia(chip, device);
   chip.builds_in_parallel = platform != "Oclgrind";  // it crashes
+  // NVIDIA's answers 256, and older Rusticl 32, for kernels that run with more.
+  chip.knows_kernel_threads = platform != "NVIDIA CUDA" && platform != "rusticl";
   if (device.has("cl_khr_device_uuid")) {
     const auto uuid = device.get<std::array<char, CL_UUID_SIZE_KHR>>(CL_DEVICE_UUID_KHR);
     chip.uuid.assign(uuid.begin(), uuid.end());

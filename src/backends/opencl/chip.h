@@ -20,6 +20,7 @@ struct Chip {
   ir::OpenclOptions dialect;
   uint64_t memory_budget = 0;
   bool builds_in_parallel = true;
+  bool knows_kernel_threads = true;  // CL_KERNEL_WORK_GROUP_SIZE can be believed
 };
 
 Chip inspect(cl_platform_id platform, cl_device_id handle, const Settings& settings);

@@ -66,9 +66,8 @@ std::unique_ptr<Program> Compiler::finish(cl_program program, const ir::Kernel& 
   }
   Owned<cl_kernel> handle =
       create("clCreateKernel", api().CreateKernel, program, ir::kOpenclEntryPoint);
-  // A kernel that needs many registers may fit fewer threads than the device does. NVIDIA's
-  // compiler makes it fit, and then answers 256 whatever it is.
-  if (chip_.dialect.compute_capability == 0) {
+  // A kernel that needs many registers may fit fewer threads than the device does.
+  if (chip_.knows_kernel_threads) {
     const auto most = query<size_t>(api().GetKernelWorkGroupInfo, handle.get(), chip_.handle,
                                     CL_KERNEL_WORK_GROUP_SIZE);
     runtime::check_limit(kernel.threads, static_cast<int64_t>(most), "threads with its registers");
