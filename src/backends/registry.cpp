@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "backends/opencl/opencl.h"
 #include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
@@ -34,6 +35,7 @@ struct Backend {
 /// In the order in which their devices are listed, with those of last resort at the end.
 constexpr Backend kBackends[] = {
     {"vulkan", vulkan::discover},
+    {"cuda", cuda::discover},
     {"opencl", opencl::discover, true},
 };
 

@@ -40,7 +40,7 @@ class Cli : public ::testing::Test {
     setenv("TEST_FOLDER", folder.path.c_str(), 1);
     setenv("TEST_PROGRAM", ANYDNN_PROGRAM, 1);
     std::string command = R"(cd "$TEST_FOLDER" && env -u ANYDNN_DEVICE -u VK_ADD_DRIVER_FILES )"
-                          R"(VK_DRIVER_FILES="$TEST_FOLDER/drivers" )"
+                          R"(CUDA_VISIBLE_DEVICES= VK_DRIVER_FILES="$TEST_FOLDER/drivers" )"
                           R"(OCL_ICD_VENDORS="$TEST_FOLDER/drivers" )" +
                           variables + R"( "$TEST_PROGRAM" )" + arguments + " >out 2>err";
     int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
@@ -114,6 +114,22 @@ TEST_F(Cli, WithNoDriverTheCpuRemains) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_TRUE(says(outcome.err, "'vulkan' is not usable"));
   EXPECT_TRUE(says(outcome.err, "no Vulkan driver"));
+}
+
+TEST_F(Cli, SaysWhatCudaLacks) {
+  std::ofstream(drivers / "libcuda.so.1") << "not a library";
+  const json list = devices("cuda", "LD_LIBRARY_PATH=drivers");
+  EXPECT_TRUE(says(list[0]["reason"], "NVIDIA's driver is missing or broken"));
+  EXPECT_EQ(list[1]["default"], true);
+  fs::copy(UNUSABLE_OPENCL_DRIVER, drivers / "libcuda.so.1", fs::copy_options::overwrite_existing);
+  const Outcome outcome = run("doctor --device cuda", "LD_LIBRARY_PATH=drivers");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(says(outcome.err, "libcuda.so.1 lacks cuInit"));
+}
+
+TEST_F(Cli, LoadsCudaOnlyWhenItCouldBeChosen) {
+  EXPECT_FALSE(says(run("bench --small --device cpu copy", "LD_DEBUG=libs").err, "libcuda"));
+  EXPECT_TRUE(says(run("bench --small copy", "LD_DEBUG=libs").err, "libcuda"));
 }
 
 TEST_F(Cli, SaysWhatOpenclLacks) {

@@ -161,6 +161,31 @@ TEST_P(AnyGpu, EachReplayInFlightKeepsItsOwnArguments) {
   EXPECT_GT(gpu.totals().host_syncs, syncs);
 }
 
+TEST_P(AnyGpu, ReplaysWideWavesInOrderWithNewArguments) {
+  constexpr uint32_t kWide = 24, kSlice = 500, kWords = kWide * kSlice;
+  std::vector<Dispatch> dispatches = {affine(1, 0, 1, kWords)};
+  // Two waves work on slices, the second on those that other launches wrote.
+  for (uint32_t i = 0; i < 2 * kWide; ++i) {
+    Dispatch& slice = dispatches.emplace_back(affine(1, 1, 1, kSlice));
+    slice.arguments[0].value = slice.arguments[1].value =
+        4 * kSlice * (i < kWide ? i : 2 * kWide - 1 - i);
+    slice.barrier = i % kWide == 0;
+  }
+  dispatches.push_back(affine(1, 1, 1, kWords));
+  auto recording = gpu.record(dispatches);
+  Block input = upload(Words(kWords, 1));
+  std::vector<Block> outputs(20);
+  for (uint32_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = gpu.pool().allocate(4 * kWords);
+    run(*recording, {input.address(), outputs[i].address()}, i);
+  }
+  recording.reset();  // while it runs
+  for (uint32_t i = 0; i < outputs.size(); ++i) {
+    ASSERT_TRUE(download(outputs[i], kWords) == Words(kWords, (((i + 1) * i + 1) * i + 1) * i + 1))
+        << i;
+  }
+}
+
 TEST_P(AnyGpu, AnUploadWaitsForKernelsThatReadTheOldContents) {
   constexpr uint32_t kWords = 200'000;
   std::vector<Block> outputs(10);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "backends/cuda/cuda.h"
 #include "backends/opencl/opencl.h"
 #include "backends/vulkan/vulkan.h"
 
@@ -9,6 +10,7 @@ namespace anydnn::runtime {
 
 Gpu& open_gpu(std::string_view backend, const Settings& chosen) {
   const std::map<std::string_view, decltype(&vulkan::discover)> backends = {
+      {"cuda", cuda::discover},
       {"opencl", opencl::discover},
       {"vulkan", vulkan::discover},
   };

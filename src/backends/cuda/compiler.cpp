@@ -1,0 +1,35 @@
+#include "backends/cuda/compiler.h"
+
+#include "ir/cuda.h"
+
+namespace anydnn::cuda {
+
+std::string Compiler::print(const ir::Kernel& kernel) const {
+  return ir::print_cuda(kernel, context_.chip.compute_capability);
+}
+
+std::unique_ptr<runtime::CompiledKernel> Compiler::build(const ir::Kernel& kernel,
+                                                         const std::string& source,
+                                                         std::string& binary) const {
+  binary = context_.chip.nvrtc->compile(source);
+  return load(kernel, binary);
+}
+
+std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel,
+                                                        const std::string& binary) const {
+  constexpr const char* kAction = "load a kernel";
+  const Current current(context_);
+  const Driver& driver = context_.driver;
+  auto loaded = std::make_unique<LoadedKernel>();
+  loaded->threads = kernel.threads;
+  loaded->shared_bytes = kernel.shared_bytes();
+  Module module = nullptr;
+  driver.check(driver.load_module(&module, binary.data()), kAction);
+  driver.check(driver.find_function(&loaded->function, module, ir::kCudaEntryPoint), kAction);
+  driver.check(driver.set_function_attribute(loaded->function, kMostDynamicSharedBytes,
+                                             kernel.shared_bytes()),
+               kAction);
+  return loaded;
+}
+
+}  // namespace anydnn::cuda

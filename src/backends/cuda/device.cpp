@@ -1,0 +1,224 @@
+#include <deque>
+#include <mutex>
+
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/script.h"
+#include "backends/cuda/staging.h"
+#include "core/fail.h"
+#include "runtime/limits.h"
+#include "runtime/profiler.h"
+
+namespace anydnn::cuda {
+namespace {
+
+constexpr size_t kMostRunsInFlight = 8;
+/// Puts a card under CUDA ahead of the same card under another API.
+constexpr double kPreference = 1.001;
+
+class CudaDevice final : public runtime::Gpu {
+ public:
+  explicit CudaDevice(const Chip& chip) : context_(chip) {
+    info_ = chip.info;
+    capabilities_ = chip.capabilities;
+    finish_opening();
+  }
+
+  const std::string& identity() const override { return context_.chip.identity; }
+
+  std::unique_ptr<runtime::Memory> allocate(uint64_t bytes) override {
+    if (bytes > capabilities_.largest_allocation) return nullptr;
+    const Current current(context_);
+    auto memory = std::make_unique<Allocation>(context_);
+    memory->size = std::max<uint64_t>(bytes, 1);
+    Pointer address = 0;
+    const Status status = driver_.allocate(&address, memory->size);
+    if (status == kOutOfMemory) return nullptr;
+    driver_.check(status, "allocate memory");
+    memory->address = address;
+    return memory;
+  }
+
+  void upload(runtime::Address target, std::span<const std::byte> source) override {
+    if (source.empty()) return;
+    runtime::check_range(target, source.size());
+    const Turn turn(*this);
+    busy_ = true;
+    staging_.upload(pointer_to(target), source);
+  }
+
+  void download(runtime::Address source, std::span<std::byte> target) override {
+    if (target.empty()) return wait();
+    runtime::check_range(source, target.size());
+    const Turn turn(*this);
+    busy_ = true;
+    driver_.check(
+        driver_.copy_to_host(target.data(), pointer_to(source), target.size(), context_.stream),
+        "download");
+    finish();
+  }
+
+  void wait() override {
+    const Turn turn(*this);
+    finish();
+  }
+
+  std::vector<const runtime::CompiledKernel*> compile(std::span<const ir::Kernel* const> kernels,
+                                                      std::string& error) override {
+    return compiler_.compile(kernels, error);
+  }
+
+  std::unique_ptr<runtime::Recording> record(std::vector<runtime::Dispatch> dispatches) override {
+    return std::make_unique<Recording>(context_, std::move(dispatches));
+  }
+
+  void submit(runtime::Recording& recording, const runtime::Bindings& bindings) override {
+    auto& ours = static_cast<Recording&>(recording);
+    Script& script = ours.script;
+    if (script.itinerary().dispatches().empty()) return;
+    const Turn turn(*this);
+    start(script, bindings);
+    Run run;
+    if (runtime::profiling()) {
+      for (const auto& dispatch : script.itinerary().dispatches())
+        run.names.push_back(dispatch.name);
+      run.queued = runtime::profile_clock();
+      run.marks.emplace_back(context_, Event::Timed::Yes);
+      script.launch_each(&run.marks);
+    } else {
+      // Building a graph costs more than it saves on a recording that runs only once.
+      if (std::exchange(ours.has_run, true)) {
+        script.prepare_replay();
+        script.replay();
+      } else {
+        script.launch_each();
+      }
+      run.marks.emplace_back(context_);
+    }
+    runs_.push_back(std::move(run));
+    retire_runs(kMostRunsInFlight);
+  }
+
+  double time(runtime::Recording& recording, const runtime::Bindings& bindings) override {
+    Script& script = static_cast<Recording&>(recording).script;
+    if (script.itinerary().dispatches().empty()) return 0;
+    const Turn turn(*this);
+    start(script, bindings);
+    script.prepare_replay();
+    const Event before(context_, Event::Timed::Yes);
+    script.replay();
+    const Event after(context_, Event::Timed::Yes);
+    finish();
+    return after.seconds_since(before);
+  }
+
+  void drain() noexcept override {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    const Current current(context_);
+    try {
+      finish();
+    } catch (const std::exception& error) {
+      log(LogLevel::Warning, error.what());
+    }
+  }
+
+ private:
+  /// The right to use the stream.
+  struct Turn {
+    explicit Turn(CudaDevice& device) : lock(device.mutex_), current(device.context_) {}
+    std::lock_guard<std::mutex> lock;
+    Current current;
+  };
+
+  struct Allocation : DeviceMemory {
+    explicit Allocation(const Context& context) : context(context) {}
+    // An error here stays with the context, and the next call that can throw does.
+    ~Allocation() override {
+      if (address == 0) return;
+      const Current current(context);
+      context.driver.wait_for_stream(context.stream);
+      context.driver.free(address);
+    }
+    const Context& context;
+  };
+
+  struct Recording : runtime::Recording {
+    Recording(const Context& context, std::vector<runtime::Dispatch> dispatches)
+        : script(context, std::move(dispatches)) {}
+    Script script;
+    bool has_run = false;
+  };
+
+  /// The last mark is its end. A profiled run has one before and after each named dispatch.
+  struct Run {
+    std::vector<Event> marks;
+    std::vector<std::string> names;
+    double queued = 0;
+  };
+
+  void start(Script& script, const runtime::Bindings& bindings) {
+    script.bind(bindings);
+    busy_ = true;
+    totals().submissions += script.itinerary().submissions().size();
+  }
+
+  void retire_runs(size_t kept) {
+    for (; runs_.size() > kept; runs_.pop_front()) {
+      const Run& run = runs_.front();
+      run.marks.back().wait();
+      std::vector<double> times;
+      for (size_t i = 0; i < run.names.size(); ++i) {
+        times.push_back(i == 0 ? 0 : times.back());
+        times.push_back(run.marks[i + 1].seconds_since(run.marks[0]));
+      }
+      if (!times.empty()) reporter_.report(info_.id, run.names, times, run.queued);
+    }
+  }
+
+  void finish() {
+    if (!busy_) return;
+    driver_.check(driver_.wait_for_stream(context_.stream), "finish the device's work");
+    retire_runs(0);
+    busy_ = false;
+    ++totals().host_syncs;
+  }
+
+  const Context context_;
+  const Driver& driver_ = context_.driver;
+  Compiler compiler_{*this, context_};
+
+  std::mutex mutex_;  // guards the rest
+  Staging staging_{context_};
+  std::deque<Run> runs_;
+  runtime::RunReporter reporter_;
+  bool busy_ = false;  // since the last wait
+};
+
+}  // namespace
+
+std::vector<runtime::FoundDevice> discover(const Settings& settings) {
+  std::vector<runtime::FoundDevice> found;
+  auto add_unusable = [&](const std::string& reason) {
+    found.push_back({.info = {.name = "a CUDA driver", .reason = reason}});
+  };
+  try {
+    const Driver driver = open_driver();
+    int count = 0;
+    driver.check(driver.device_count(&count), "count the cards");
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      Chip chip = inspect(driver, ordinal, settings);
+      chip.info.id = text("cuda:{}", ordinal);
+      found.push_back({chip.info, chip.device_class,
+                       kPreference * runtime::rough_speed(chip.info, chip.capabilities), chip.uuid,
+                       [chip] { return std::make_unique<CudaDevice>(chip); }});
+    }
+    if (count == 0) add_unusable("NVIDIA's driver found no card");
+  } catch (const Error& error) {
+    add_unusable(error.what());
+  }
+  found.back().info.id = text("cuda:{}", found.size() - 1);
+  return found;
+}
+
+}  // namespace anydnn::cuda

@@ -1,0 +1,37 @@
+#include "backends/cuda/staging.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/integers.h"
+
+namespace anydnn::cuda {
+
+void Staging::upload(Pointer target, std::span<const std::byte> source) {
+  constexpr int kAlignment = 256;
+  const Driver& driver = context_.driver;
+  while (!source.empty()) {
+    if (used_ == kPageBytes) turn_page();
+    Page& page = pages_[page_];
+    if (!page.memory) {
+      driver.check(driver.allocate_pinned(&page.memory, kPageBytes, 0), "pin host memory");
+    }
+    const size_t bytes = std::min(source.size(), kPageBytes - used_);
+    std::byte* staged = static_cast<std::byte*>(page.memory) + used_;
+    std::memcpy(staged, source.data(), bytes);
+    driver.check(driver.copy_to_device(target, staged, bytes, context_.stream), "upload");
+    used_ += round_up(static_cast<int64_t>(bytes), kAlignment);
+    target += bytes;
+    source = source.subspan(bytes);
+  }
+}
+
+void Staging::turn_page() {
+  pages_[page_].copied.emplace(context_);
+  const size_t next = (page_ + 1) % kPages;
+  if (pages_[next].copied) pages_[next].copied->wait();
+  page_ = next;
+  used_ = 0;
+}
+
+}  // namespace anydnn::cuda
