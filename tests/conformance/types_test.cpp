@@ -223,6 +223,7 @@ TEST_P(Cast, RoundsInsideAFusedChain) {
   DType narrow = std::min(type(), Float32);
   Operand source = uniform({67}, 0, 120, wide);
   check({source.constant()}, BOTH((x[0] * 2).to(narrow).to(wide) * 0.5));
+  check({source.constant()}, BOTH((x[0] + 1).to(narrow).to(wide)));
   check({source}, BOTH(x[0].to(narrow)));
 }
 

@@ -137,10 +137,14 @@ Value cast(KernelBuilder& b, Value value, DType to) {
   const Type type = value_type(to);
   if (to == DType::Bool) return value.type() == Type::Bool ? value : value != 0;
   const bool from_float = value.type() == Type::F32 || value.type() == Type::F64;
+  const bool from_double = value.type() == Type::F64;
   value = from_float && !is_floating(to) ? saturating_integer(value, type) : convert(value, type);
+  // Compilers drop a round trip through a narrower type, unless they cannot see through it.
+  if (from_double && type == Type::F32) {
+    value = bitcast(bitcast(value, Type::U32) ^ b.opaque_zero(), type);
+  }
   if (to == compute_type(to)) return value;
   const Value word = encode(b, {value}, to)[0];
-  // NVIDIA's compiler drops a round trip through float16, unless it cannot see through it.
   return decode({to == DType::Float16 ? word ^ b.opaque_zero() : word}, to, 1)[0];
 }
 
