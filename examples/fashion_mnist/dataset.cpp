@@ -21,9 +21,11 @@ struct Array {
   std::vector<uint8_t> values;
 };
 
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 /// Reads a list of bytes or of images, as `item_shape` says.
 Array read_idx(const std::string& stem, const Dims& item_shape) {
-  const std::string path = access(stem.c_str(), F_OK) == 0 ? stem : stem + ".gz";
+  const std::string path = exists(stem) ? stem : stem + ".gz";
   const auto refusal = [&](const std::string& reason) {
     return std::runtime_error("cannot read '" + path + "': " + reason);
   };
@@ -66,10 +68,21 @@ Array read_idx(const std::string& stem, const Dims& item_shape) {
   return array;
 }
 
+/// torchvision keeps the files in FashionMNIST/raw, under the folder that it was given.
+std::string folder_with_files(const std::string& folder) {
+  for (const char* inner : {"", "/FashionMNIST/raw", "/raw"}) {
+    if (exists(folder + inner + "/train-labels-idx1-ubyte") ||
+        exists(folder + inner + "/train-labels-idx1-ubyte.gz")) {
+      return folder + inner;
+    }
+  }
+  return folder;
+}
+
 }  // namespace
 
 Dataset load_dataset(const std::string& folder, const std::string& part, anydnn::Device device) {
-  const std::string stem = folder + "/" + part;
+  const std::string stem = folder_with_files(folder) + "/" + part;
   const Array images = read_idx(stem + "-images-idx3-ubyte", {kSide, kSide});
   const Array labels = read_idx(stem + "-labels-idx1-ubyte", {});
   if (images.shape[0] != labels.shape[0]) {

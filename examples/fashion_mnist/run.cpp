@@ -76,6 +76,9 @@ std::string claim_checkpoint() {
 
 /// Fails before the training rather than after it.
 void prepare_to_write(const std::string& path, bool resume) {
+  if (path.ends_with('/') || fs::is_directory(path)) {
+    refuse("'{}' is a folder: give --checkpoint the name of a file", path);
+  }
   if (!resume && fs::exists(path)) {
     refuse("'{}' exists: go on from it with --resume, or name another --checkpoint", path);
   }

@@ -118,6 +118,7 @@ TEST_F(ExampleOptions, BadArgumentsAndDataAreNamed) {
   expect_refusal("--steps 999999999", "1000 epochs");
   expect_refusal("--device abacus", "abacus");
   expect_refusal("--checkpoint t10k-images-idx3-ubyte/a", "cannot write");
+  expect_refusal("--checkpoint new/", "is a folder");
   expect_refusal("--resume --checkpoint t10k-images-idx3-ubyte", "not a safetensors file");
 
   const std::string labels = path("train-labels-idx1-ubyte");
@@ -130,6 +131,13 @@ TEST_F(ExampleOptions, BadArgumentsAndDataAreNamed) {
   expect_refusal("", "not an IDX file");
   std::remove(labels.c_str());
   expect_refusal("", "--data");
+}
+
+TEST_F(ExampleOptions, FindsTheFilesWhereTorchvisionKeepsThem) {
+  const Outcome outcome =
+      shell("mkdir -p FashionMNIST/raw && mv t*-ubyte FashionMNIST/raw && " + command("--steps 1"));
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_TRUE(outcome.says("test accuracy")) << outcome.output;
 }
 
 TEST_F(ExampleOptions, ADownloadWithTheWrongChecksumIsNotKept) {
