@@ -15,7 +15,7 @@ Options parse_options(int argc, char** argv) {
   Options options;
   CLI::App app("Trains a small residual network on Fashion-MNIST, and prints its test accuracy.");
   app.add_option("--device", options.device,
-                 "vulkan, vulkan:1, opencl, cpu; the fastest by default");
+                 "vulkan, vulkan:1, cuda, opencl, cpu; the fastest by default");
   app.add_option("--data", options.data, "The folder of the four IDX files, gzipped or plain");
   CLI::Option* steps = app.add_option("--steps", options.steps, "The length of the run, in batches")
                            ->check(between(1, kBillion));
