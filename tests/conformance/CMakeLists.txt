@@ -5,25 +5,37 @@ file(GLOB reference CONFIGURE_DEPENDS reference/*.cpp)
 target_sources(conformance PRIVATE ${reference})
 set_source_files_properties(${reference} compare.cpp transfer.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-anydnn_test(conformance_cpu COMMAND conformance ENV ANYDNN_DEVICE=cpu)
-anydnn_test(conformance_vulkan COMMAND conformance ENV ANYDNN_DEVICE=vulkan)
-foreach(device cpu vulkan)
-  anydnn_test(conformance_${device}_little_memory COMMAND conformance --gtest_filter=LackOfMemory.*
-    ENV ANYDNN_DEVICE=${device} ANYDNN_LIMITS=memory=64M)
+# conformance_run(DEVICE VARIANT [VALIDATE] [FILTER pattern] [ENV NAME=value...]) runs the suite
+# again. It waits for the device's plain run, whose compiled kernels it finds in the cache.
+function(conformance_run device variant)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "FILTER" "ENV")
+  set(name conformance_${device}_${variant})
+  if(NOT arg_FILTER)
+    set(arg_FILTER *)
+  endif()
+  anydnn_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND conformance --gtest_filter=${arg_FILTER}
+    ENV ANYDNN_DEVICE=${device} ${arg_ENV})
+  if(variant STREQUAL plain)
+    set_tests_properties(${name} PROPERTIES COST 1000) # starts first
+  else()
+    set_tests_properties(${name} PROPERTIES DEPENDS conformance_${device}_plain)
+  endif()
+endfunction()
+
+conformance_run(cpu plain)
+conformance_run(cpu no_fusion_or_fp64 ENV ANYDNN_DISABLE=fusion,fp64)
+conformance_run(cpu little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
+
+conformance_run(vulkan plain VALIDATE)
+conformance_run(vulkan little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
+conformance_run(vulkan no_unified_memory VALIDATE ENV ANYDNN_DISABLE=unified_memory)
+foreach(feature matrix_units matrix_row_operations fp16 fp64 subgroups float_atomics fusion replay
+        tuning vendor_libraries)
+  conformance_run(vulkan no_${feature} ENV ANYDNN_DISABLE=${feature})
 endforeach()
 
-# PoCL compiles slowly, so OpenCL gets a sample that reaches every instruction and kernel family:
-# with subgroups of 64, and as a device with no extension at all.
-set(sample Faults.* Attention.ScoresPastTheRangeOfExp/float16 Cast.ToEveryType/float16
-  Elementwise.MathsOverTheWholeRange/float32 Indexing.AddingWithCollisions/float32
-  IntegerMaths.WrapsInsideAFusedChain/* Random.DependsOn* Scan.RunningSums/int64 Sort.TopK/float32)
-list(JOIN sample : sample)
-set(wider Convolution.BiasAndEpilogues/float16 Matmul.UnderASum/float32 Normalisation.Group/float32
-  Pooling.Max/float32 Statistics.LargeMeanWithSmallVariance/float64)
-list(JOIN wider : wider)
-set(slow Faults.CandidateIs*)
-anydnn_test(conformance_opencl COMMAND conformance --gtest_filter=${sample}:${wider}-${slow}
-  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning)
-anydnn_test(conformance_opencl_floor COMMAND conformance --gtest_filter=${sample}-${slow}
-  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning,subgroups,fp16,fp64
-      ANYDNN_LIMITS=shared=32K,workgroup=256)
+# Limits change every kernel that uses matrix units, and lavapipe takes seconds to compile each.
+set(small ANYDNN_LIMITS=shared=16K,workgroup=256)
+conformance_run(vulkan small ENV ${small} ANYDNN_DISABLE=matrix_units)
+conformance_run(vulkan small_with_matrix_units ENV ${small}
+  FILTER Matmul.Sizes/float16:Convolution.ChannelCounts/float16:Attention.HeadSizes/float16)

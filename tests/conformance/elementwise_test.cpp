@@ -1,5 +1,4 @@
 // Elementwise maths and activations on floating-point types.
-#include <cfloat>
 #include <numbers>
 
 #include "conformance/harness.h"
@@ -203,11 +202,6 @@ TEST_P(Elementwise, MathsOverTheWholeRange) {
 TEST_P(Elementwise, ActivationsOverTheFiniteRange) {
   take_every_check();
   Values values = finite_range(type(), generator_);
-  // Where exp(x) is a denormal, which may flush, x * exp(x) may still be normal.
-  double least_normal = type() == DType::Float64 ? DBL_MIN : FLT_MIN;
-  std::erase_if(values, [&](double x) {
-    return std::exp(x) < least_normal && -x * std::exp(x) > least_normal / 2;
-  });
   values.push_back(NAN);
   Operand all = exactly(values).constant();
   for (const Unary& op : kActivations) check({all}, NAMED(op.name), op);
