@@ -28,14 +28,32 @@ conformance_run(cpu little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory
 
 conformance_run(vulkan plain VALIDATE)
 conformance_run(vulkan little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
-conformance_run(vulkan no_unified_memory VALIDATE ENV ANYDNN_DISABLE=unified_memory)
-foreach(feature matrix_units matrix_row_operations fp16 fp64 subgroups float_atomics fusion replay
-        tuning vendor_libraries)
-  conformance_run(vulkan no_${feature} ENV ANYDNN_DISABLE=${feature})
-endforeach()
 
-# Limits change every kernel that uses matrix units, and lavapipe takes seconds to compile each.
+# Every feature is off in some run. Those that touch different code share one, to save compiling.
+conformance_run(vulkan discrete_card VALIDATE
+  ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations,tuning,vendor_libraries)
+conformance_run(vulkan no_matrix_units ENV ANYDNN_DISABLE=matrix_units,replay)
+conformance_run(vulkan bare ENV ANYDNN_DISABLE=subgroups,fp16,fp64,float_atomics)
+
+# These change every kernel that uses matrix units, and lavapipe takes seconds to compile each.
 set(small ANYDNN_LIMITS=shared=16K,workgroup=256)
+conformance_run(vulkan no_fusion ENV ANYDNN_DISABLE=fusion,matrix_units)
 conformance_run(vulkan small ENV ${small} ANYDNN_DISABLE=matrix_units)
 conformance_run(vulkan small_with_matrix_units ENV ${small}
   FILTER Matmul.Sizes/float16:Convolution.ChannelCounts/float16:Attention.HeadSizes/float16)
+
+# PoCL compiles slowly, so OpenCL gets a sample that reaches every instruction and kernel family:
+# with subgroups of 64, and as a device with no extension at all.
+set(sample Faults.* Attention.ScoresPastTheRangeOfExp/float16 Cast.ToEveryType/float16
+  Elementwise.MathsOverTheWholeRange/float32 Indexing.AddingWithCollisions/float32
+  IntegerMaths.WrapsInsideAFusedChain/* Random.DependsOn* Scan.RunningSums/int64 Sort.TopK/float32)
+list(JOIN sample : sample)
+set(wider Convolution.BiasAndEpilogues/float16 Matmul.UnderASum/float32 Normalisation.Group/float32
+  Pooling.Max/float32 Statistics.LargeMeanWithSmallVariance/float64)
+list(JOIN wider : wider)
+set(slow Faults.CandidateIs*)
+anydnn_test(conformance_opencl COMMAND conformance --gtest_filter=${sample}:${wider}-${slow}
+  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning)
+anydnn_test(conformance_opencl_floor COMMAND conformance --gtest_filter=${sample}-${slow}
+  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning,subgroups,fp16,fp64
+      ANYDNN_LIMITS=shared=32K,workgroup=256)

@@ -14,12 +14,11 @@ void PrintTo(const Dims& dims, std::ostream* out) { *out << to_string(dims); }
 namespace conformance {
 namespace {
 
-/// After a test's first check, one in this many runs. Float16 matters most after float32, since
-/// matrix units take it, but a software driver needs seconds to compile each kernel that uses them.
+/// After a test's first check, one in this many runs.
 int sampling_period(DType type) {
   if (type == DType::Float32) return 1;
-  if (type != DType::Float16) return by_coverage(12, 3, 1);
-  return by_coverage(Device().has_matrix_units(type) ? INT_MAX : 3, 1, 1);
+  if (emulates_matrix_units(type)) return INT_MAX;
+  return type == DType::Float16 ? by_coverage(3, 1, 1) : by_coverage(12, 3, 1);
 }
 
 DType coarser(DType a, DType b) { return unit_roundoff(a) < unit_roundoff(b) ? b : a; }

@@ -36,6 +36,10 @@ enum class Coverage { SoftwareDriver, Gpu, Full };
 /// Full on `cpu`, and wherever CONFORMANCE_FULL is set.
 Coverage coverage();
 int by_coverage(int on_software_driver, int on_gpu, int in_full);
+/// A software driver needs seconds to compile each kernel that uses matrix units.
+inline bool emulates_matrix_units(DType type) {
+  return coverage() == Coverage::SoftwareDriver && Device().has_matrix_units(type);
+}
 
 /// SplitMix64: the same sequence with every standard library.
 class Generator {

@@ -21,6 +21,8 @@ TEST_P(Matmul, Sizes) {
 }
 
 TEST_P(Matmul, Placements) {
+  check({uniform({24, 32}).placed(Transposed), uniform({32, 16}).placed(Offset)},
+        BOTH(matmul(x[0], x[1])));
   const std::pair<Placement, Placement> kPairs[] = {
       {Transposed, Transposed}, {Offset, Contiguous}, {Transposed, Offset}, {Gapped, Gapped}};
   for (const auto& [a, b] : kPairs) {
@@ -209,10 +211,8 @@ TEST_P(Convolution, EveryCandidate) {
       {{2, 6, 11, 8}, {10, 3, 3, 2}, {.stride = {2}, .padding = {1}, .groups = 2}},
       {{2, 16, 9, 9}, {16, 1, 3, 3}, {.padding = {1}, .groups = 16}},
   };
-  if (coverage() == Coverage::SoftwareDriver) {
-    if (Device().has_matrix_units(type())) GTEST_SKIP() << "needs CONFORMANCE_FULL";
-    cases = {cases[type() == DType::Float32 ? 1 : 0]};
-  }
+  if (emulates_matrix_units(type())) GTEST_SKIP() << "needs CONFORMANCE_FULL";
+  if (coverage() == Coverage::SoftwareDriver) cases = {cases[type() == DType::Float32 ? 1 : 0]};
   for_each_candidate([&] { CHECK_CONVOLUTIONS(conv, cases); });
 }
 

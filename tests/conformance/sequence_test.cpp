@@ -140,6 +140,11 @@ struct Network {
 
 class Recurrent : public Typed {
  protected:
+  void SetUp() override {
+    Typed::SetUp();
+    if (emulates_matrix_units(type())) GTEST_SKIP() << "needs CONFORMANCE_FULL";
+  }
+
   /// The input, both states, then four tensors per layer and direction.
   Operands operands_of(const Network& n) {
     int64_t directions = n.options.bidirectional ? 2 : 1;
