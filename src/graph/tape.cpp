@@ -105,6 +105,7 @@ std::vector<uint64_t> Tape::crossing_bytes(int first, int end) {
     }
   }
   std::vector<uint64_t> crossing(count + 1);  // at first, how it changes from place to place
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): a sum, in any order
   for (const auto& [storage, span] : spans) {
     if (span.outside_references > 0) continue;
     crossing[span.first + 1] += storage->bytes;

@@ -135,6 +135,18 @@ TEST(Tuner, TunesAHotProductOnceForSimilarSizes) {
   EXPECT_EQ(tuned_after(124, 5), 0);
 }
 
+TEST(Tuner, JudgesAProductByAllItsLaunches) {
+  if (!runs_kernels()) GTEST_SKIP() << "the cpu device has nothing to tune";
+  const Tensor x = ones({1, 96, 120}), weight = ones({96, 96, 1});
+  Device().synchronize();
+  const uint64_t before = Device().counters().kernels_tuned;
+  for (int i = 0; i < 5; ++i) {
+    // The first launch only writes the zeros at even places.
+    EXPECT_EQ(amax(conv_transpose(x, weight, {}, {.stride = {2}, .padding = {1}})).item(), 96);
+  }
+  EXPECT_EQ(Device().counters().kernels_tuned - before, 1);
+}
+
 class RefusedKernel : public testing::Test {
  protected:
   void SetUp() override {
