@@ -1,6 +1,6 @@
 #include "backends/cuda/driver.h"
 
-#include "backends/cuda/library.h"
+#include "runtime/library.h"
 
 namespace anydnn::cuda {
 
@@ -13,7 +13,7 @@ void Driver::check(Status status, const char* action) const {
 }
 
 Driver open_driver() {
-  const Library library("libcuda.so.1");
+  const runtime::Library library("libcuda.so.1");
   if (!library) {
     fail(ErrorKind::Device, "NVIDIA's driver is missing or broken; only its cards need it ({})",
          dlerror());

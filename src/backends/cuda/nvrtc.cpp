@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "backends/cuda/library.h"
+#include "runtime/library.h"
 
 namespace anydnn::cuda {
 namespace {
@@ -71,7 +71,7 @@ Nvrtc Nvrtc::find(int compute_capability, int driver_major) {
 }
 
 bool Nvrtc::open(const std::string& path) {
-  const Library library(path);
+  const runtime::Library library(path);
   if (!library) return false;
   library.need(version_, "nvrtcVersion");
   library.need(error_text_, "nvrtcGetErrorString");
@@ -90,7 +90,7 @@ bool Nvrtc::open(const std::string& path) {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(version_), &self) != 0) {
     const std::string file = self.dli_fname;
-    const Library builtins(
+    const runtime::Library builtins(
         text("{}libnvrtc-builtins.so.{}.{}", file.substr(0, file.rfind('/') + 1), major_, minor_));
   }
   return true;

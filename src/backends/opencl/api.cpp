@@ -1,8 +1,7 @@
 #include "backends/opencl/api.h"
 
-#include <dlfcn.h>
-
 #include "core/fail.h"
+#include "runtime/library.h"
 
 namespace anydnn::opencl {
 namespace {
@@ -25,16 +24,15 @@ std::string describe(cl_int status) {
 }
 
 Api load() {
-  void* loader = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
-  auto find = [&](const char* name) {
-    if (void* entry = loader ? dlsym(loader, name) : nullptr) return entry;
+  const runtime::Library loader(kLoader);
+  if (!loader) {
     fail(
         ErrorKind::Device,
         "no OpenCL loader ({}); install your GPU's OpenCL driver, and on Debian ocl-icd-libopencl1",
         dlerror());
-  };
+  }
   Api calls;
-#define ANYDNN_LOAD(name) calls.name = reinterpret_cast<decltype(calls.name)>(find("cl" #name));
+#define ANYDNN_LOAD(name) loader.need(calls.name, "cl" #name);
   ANYDNN_OPENCL_CALLS(ANYDNN_LOAD)
 #undef ANYDNN_LOAD
   return calls;

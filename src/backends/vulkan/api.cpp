@@ -1,10 +1,9 @@
 #include "backends/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "core/fail.h"
+#include "runtime/library.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -39,12 +38,12 @@ VKAPI_ATTR VkBool32 VKAPI_CALL note_complaint(VkDebugUtilsMessageSeverityFlagBit
 }
 
 void create(Instance& result) {
-  void* loader = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
-  void* entry = loader ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr;
-  if (!entry) {
+  const runtime::Library loader(kLoader);
+  if (!loader) {
     fail(ErrorKind::Device, "no Vulkan loader ({}); install it with your GPU's driver", dlerror());
   }
-  auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  PFN_vkGetInstanceProcAddr find = nullptr;
+  loader.need(find, "vkGetInstanceProcAddr");
 #define ANYDNN_FIND(name) reinterpret_cast<PFN_vk##name>(find(result.handle, "vk" #name))
 
   VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,

@@ -1,6 +1,5 @@
 #include "backends/vulkan/spirv.h"
 
-#include <dlfcn.h>
 #include <glslang/Include/glslang_c_interface.h>
 #include <glslang/Public/resource_limits_c.h>
 #include <glslang/build_info.h>
@@ -8,6 +7,7 @@
 #include <memory>
 
 #include "core/fail.h"
+#include "runtime/library.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -24,13 +24,12 @@ namespace {
 /// place of the other versions inside drivers, and crash Rusticl.
 struct Glslang {
   Glslang() {
-    void* library = dlopen(ANYDNN_GLSLANG_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    auto find = [&](const char* name) {
-      if (void* entry = library ? dlsym(library, name) : nullptr) return entry;
+    const runtime::Library library(ANYDNN_GLSLANG_LIBRARY);
+    if (!library) {
       fail(ErrorKind::Device, "vulkan: glslang is missing from anydnn's installation: {}",
            dlerror());
-    };
-#define ANYDNN_LOAD(name) name = reinterpret_cast<decltype(name)>(find("glslang_" #name));
+    }
+#define ANYDNN_LOAD(name) library.need(name, "glslang_" #name);
     ANYDNN_GLSLANG_CALLS(ANYDNN_LOAD)
 #undef ANYDNN_LOAD
     ensure(initialize_process(), "glslang did not start");

@@ -6,7 +6,7 @@
 
 #include "core/fail.h"
 
-namespace anydnn::cuda {
+namespace anydnn::runtime {
 
 /// A shared library that is opened at run time, and stays open.
 class Library {
@@ -32,4 +32,4 @@ class Library {
   void* handle_;
 };
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::runtime
