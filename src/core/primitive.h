@@ -123,17 +123,21 @@ enum class PrimitiveKind : uint8_t {
   MaxPoolGrad,  // dx from (dy, positions)
   AvgPool,      // y from x
   AvgPoolGrad,  // dx from dy
-  // (out [B, H, Lq, Dv], Float32 log-sum-exp [B, H, Lq]) from (q [B, H, Lq, D], k [B, G, Lk, D],
-  // v [B, G, Lk, Dv], Float32 scalar scale, Float32 scalar dropout, Int64 scalar random key, and
-  // optionally a Bool or floating mask [B, H, Lq, Lk]). q, k, v and out share a type other than
-  // Float64, and their last stride is 1. A fully masked row gives zeros and a log-sum-exp of
-  // +infinity. With `dropout`, a weight is kept if RandomUniform(its row-major index in
-  // [B, H, Lq, Lk], key) >= the scalar.
+  // (out [B, H, Lq, Dv], Float32 log-sum-exp [B, H, Lq], and what its rounding left out) from
+  // (q [B, H, Lq, D], k [B, G, Lk, D], v [B, G, Lk, Dv], Float32 scalar scale, Float32 scalar
+  // dropout, Int64 scalar random key, and optionally a Bool or floating mask [B, H, Lq, Lk]).
+  // The remainder matters where a mask of -1e9 swamps a whole row. q, k, v and out share a type
+  // other than Float64, and their last stride is 1. A fully masked row gives zeros, a log-sum-exp
+  // of +infinity and no remainder. With `dropout`, a weight is kept if RandomUniform(its row-major
+  // index in [B, H, Lq, Lk], key) >= the scalar.
   Attention,
-  // (dq, dk, dv) from (dout, log-sum-exp, Float32 sum(dout * out) [B, H, Lq], then Attention's
-  // inputs). The two Float32 operands are contiguous.
+  // (dq, dk, dv) from (dout, log-sum-exp, its remainder, Float32 sum(dout * out) [B, H, Lq], then
+  // Attention's inputs). The three Float32 operands are contiguous.
   AttentionGrad,
 };
+
+/// How many of AttentionGrad's inputs come before Attention's.
+inline constexpr int kAttentionGradInputs = 4;
 
 /// The sliding window of a convolution or pooling, over (D, H, W).
 struct Window {

@@ -56,13 +56,16 @@ class Attention {
   Array forward(Forward& call) const {
     Array out = allocate(rows_like(q_, with_size(q_.shape(), 3, v_.size(3))), q_.dtype, *q_.device);
     const Array log_sum = allocate_beside(q_, q_.select(3, 0).shape(), DType::Float32);
+    const Array remainder = allocate_like(log_sum, DType::Float32);
     if (fused()) {
-      record(PrimitiveKind::Attention, {out.argument(), log_sum.argument()}, {});
+      record(PrimitiveKind::Attention, {out.argument(), log_sum.argument(), remainder.argument()},
+             {});
     } else {
+      assign(remainder, 0);  // only the fused backward pass reads it
       const Array kept = cast(dropped(weights(log_sum), dropout_, key_), q_.dtype);
       assign(out, ungrouped(product(grouped(kept), v_, q_.dtype)));
     }
-    call.more_outputs = {log_sum};
+    call.more_outputs = {log_sum, remainder};
     return out;
   }
 
@@ -147,10 +150,11 @@ class Attention {
 
   void fused_backward(Backward& call) const {
     const Array g = with_unit_stride(call.gradient()), log_sum = contiguous(call.output(1));
+    const Array remainder = contiguous(call.output(2));
     const Array delta = contiguous(sum(g * call.output(), axis(3)).select(3, 0));
     const auto [dq, dk, dv] = allocate_gradients();
     record(PrimitiveKind::AttentionGrad, {dq.argument(), dk.argument(), dv.argument()},
-           {g.argument(), log_sum.argument(), delta.argument()});
+           {g.argument(), log_sum.argument(), remainder.argument(), delta.argument()});
     call.give(0, dq);
     call.give(1, dk);
     call.give(2, dv);
@@ -167,9 +171,9 @@ class Attention {
 const Operation kAttention({
     .name = "attention",
     .signature = "tensor q, tensor k, tensor v, tensor? mask, bool causal, real dropout, "
-                 "real? scale, int key -> y, log_sum_exp",
+                 "real? scale, int key -> y, log_sum_exp, remainder",
     .forward = [](Forward& call) { return Attention(call).forward(call); },
-    .saves = always(in(0) | in(1) | in(2) | in(3) | out(0) | out(1)),
+    .saves = always(in(0) | in(1) | in(2) | in(3) | out(0) | out(1) | out(2)),
     .backward = [](Backward& call) { Attention(call).backward(call); },
     .prepare = autocast_first<3>,
 });

@@ -1,5 +1,6 @@
 // Attention and recurrent layers.
 #include <algorithm>
+#include <cfloat>
 
 #include "conformance/harness.h"
 
@@ -83,6 +84,16 @@ TEST_P(Attention, ScoresPastTheRangeOfExp) {
                        uniform({1, 2, 150, 32}).constant()};
   for (double scale : {0.5, -0.5}) {
     check_composite(operands, BOTH(attention(x[0], x[1], x[2], {.scale = scale})));
+  }
+}
+
+// Models mask padding with the lowest float. It swamps the scores, so such a row attends evenly.
+TEST_P(Attention, RowsSwampedByAFiniteMask) {
+  for (double lowest : {-1e30, double{-FLT_MAX}}) {
+    const Tensor q = randn({1, 1, 48, 32}, type()), k = randn({1, 1, 64, 32}, type());
+    const Tensor v = randn({1, 1, 64, 32}, type()).set_requires_grad();
+    sum(attention(q, k, v, {.mask = full({48, 64}, lowest)})).backward();
+    for (float share : v.grad().to_vector<float>()) ASSERT_NEAR(share, 48.0 / 64, 1e-5);
   }
 }
 

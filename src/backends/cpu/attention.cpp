@@ -156,7 +156,7 @@ void attend(const Node& node, const Inputs& in, int64_t batch, int64_t head, int
         *out = factors + kBlockSize;
   std::fill_n(out, height * width, 0.0f);
   double maxima[kQueryBlock];
-  float shifts[kQueryBlock], sums[kQueryBlock] = {};
+  float shifts[kQueryBlock], remainders[kQueryBlock], sums[kQueryBlock] = {};
   std::fill_n(maxima, height, -kInfinity);
   std::fill_n(shifts, height, -kInfinity);
   block.for_each_key_block([&](Range keys) {
@@ -182,10 +182,13 @@ void attend(const Node& node, const Inputs& in, int64_t batch, int64_t head, int
   for (int64_t i = 0; i < height; ++i) {
     if (sums[i] == 0) std::fill_n(out + i * width, width, 0.0f);
     if (sums[i] != 0) simd::shift_and_scale(out + i * width, width, 0, 1 / sums[i]);
-    sums[i] = sums[i] == 0 ? kInfinity : shifts[i] + std::log(sums[i]);
+    const float log_sum = std::log(sums[i]), rounded = shifts[i] + log_sum;
+    remainders[i] = sums[i] == 0 ? 0 : shifts[i] - rounded + log_sum;
+    sums[i] = sums[i] == 0 ? kInfinity : rounded;
   }
   write_rows(head_of(node.outputs[0], in.arguments, batch, head), block.rows, out);
   write_rows(head_of(node.outputs[1], in.arguments, batch, head), block.rows, sums);
+  write_rows(head_of(node.outputs[2], in.arguments, batch, head), block.rows, remainders);
 }
 
 /// Writes the block's dq, and adds its share to dk and dv.
@@ -197,7 +200,8 @@ void attend_backward(const Node& node, const Inputs& in, int64_t batch, int64_t 
   const auto per_row = [&](const Operand& operand) {
     return reinterpret_cast<const float*>(address_of(operand, in.arguments)) + block.first_row;
   };
-  const float *log_sums = per_row(node.inputs[1]), *deltas = per_row(node.inputs[2]);
+  const float *log_sums = per_row(node.inputs[1]), *remainders = per_row(node.inputs[2]);
+  const float* deltas = per_row(node.inputs[3]);
   const Scratch scratch((3 * kBlockSize + height * in.key_size) * sizeof(float));
   float *weights = scratch.data<float>(), *slopes = weights + kBlockSize;
   float *factors = slopes + kBlockSize, *dq = factors + kBlockSize;
@@ -213,6 +217,7 @@ void attend_backward(const Node& node, const Inputs& in, int64_t batch, int64_t 
     }
     for (int64_t i = 0; i < height; ++i) {
       simd::shift_and_exp(weights + i * keys.count, keys.count, -log_sums[i]);
+      simd::shift_and_scale(weights + i * keys.count, keys.count, 0, std::exp(-remainders[i]));
       simd::shift_and_scale(slopes + i * keys.count, keys.count, -deltas[i], in.scale);
     }
     multiply_in_place(slopes, weights, count);  // now the gradient of q times k
@@ -241,7 +246,7 @@ void run_attention(const Node& node, const Arguments& arguments) {
 }
 
 void run_attention_grad(const Node& node, const Arguments& arguments) {
-  const Inputs in(node.primitive, std::span(node.inputs).subspan(3), arguments);
+  const Inputs in(node.primitive, std::span(node.inputs).subspan(kAttentionGradInputs), arguments);
   const int64_t heads_per_group = in.heads / in.groups;
   // One thread owns a group's dk and dv, so that their sums have a fixed order.
   parallel_for(in.batches * in.groups, [&](int64_t item) {

@@ -19,9 +19,9 @@ using Combine = Tiles::Combine;
 struct Operands {
   explicit Operands(const Node& node)
       : gradient(node.primitive.kind == PrimitiveKind::AttentionGrad),
-        inputs(std::span(node.inputs).subspan(gradient ? 3 : 0)),
+        inputs(std::span(node.inputs).subspan(gradient ? kAttentionGradInputs : 0)),
         out_gradient(node.inputs[0]),
-        statistics{&node.inputs[1], &node.inputs[2]} {}
+        statistics(std::span(node.inputs).subspan(1, 3)) {}
 
   const bool gradient;
   const std::span<const Operand> inputs;
@@ -29,7 +29,7 @@ struct Operands {
   const Operand &scale = inputs[3], &dropout = inputs[4], &random_key = inputs[5];
   const Operand* mask = inputs.size() > 6 ? &inputs[6] : nullptr;
   const Operand& out_gradient;
-  const std::array<const Operand*, 2> statistics;
+  const std::span<const Operand> statistics;
 
   const int64_t batches = q.layout.sizes[0], heads = q.layout.sizes[1];
   const int64_t key_heads = k.layout.sizes[1], heads_per_key = heads / key_heads;
@@ -87,6 +87,11 @@ class AttentionKernel {
   Launch& build() {
     load_own(0, owns_keys_ ? in_.k : in_.q);
     if (in_.gradient) load_own(1, owns_keys_ ? in_.v : in_.out_gradient);
+    if (layout_.pass == AttentionPass::QueryGradient) {
+      const std::vector<Stager> stagers = statistics_stagers();
+      for (const Stager& stager : stagers) stager.fetch(own_head_, b_.u32(0), own_start_);
+      commit_statistics(stagers);
+    }
     in_.gradient ? gradient() : forward();
     const auto sizes = static_cast<double>(in_.k.layout.sizes[3] + in_.v.layout.sizes[3]);
     const double flops =
@@ -119,8 +124,17 @@ class AttentionKernel {
     const int width = layout_.widths[side];
     return {b_, matrices_of(operand), {rows, false}, {width, width != operand.layout.sizes[3]}};
   }
-  Stager statistics_stager(int side) {
-    return {b_, matrices_of(*in_.statistics[side]), {1, false}, {layout_.queries(), false}};
+  /// Stages every statistic for a block of queries.
+  std::vector<Stager> statistics_stagers() {
+    std::vector<Stager> stagers;
+    stagers.reserve(in_.statistics.size());
+    for (const Operand& statistic : in_.statistics) {
+      stagers.push_back({b_, matrices_of(statistic), {1, false}, {layout_.queries(), false}});
+    }
+    return stagers;
+  }
+  void commit_statistics(const std::vector<Stager>& stagers) {
+    for (size_t i = 0; i < stagers.size(); ++i) stagers[i].commit(vector_at(layout_.statistics[i]));
   }
 
   void load_own(int side, const Operand& operand) {
@@ -133,10 +147,6 @@ class AttentionKernel {
       own_[side] = tiles_->hold(own_[side], rows_, layout_.widths[side]);
       b_.barrier();
     }
-    if (layout_.pass != AttentionPass::QueryGradient) return;
-    const Stager statistics = statistics_stager(side);
-    statistics.fetch(own_head_, b_.u32(0), own_start_);
-    statistics.commit(vector_at(layout_.statistics[side]));
   }
 
   /// Brings each block of the other sequence into shared memory, and visits it.
@@ -146,11 +156,11 @@ class AttentionKernel {
     if (causal && owns_keys_) first = own_start_ / columns_ * columns_;
     if (causal && !owns_keys_) end = min(end, own_start_ + layout_.own_rows);
 
-    std::vector<Stager> inputs, statistics;
+    std::vector<Stager> inputs;
     inputs.push_back(stager_of(owns_keys_ ? in_.q : in_.k, columns_, 0));
     inputs.push_back(stager_of(owns_keys_ ? in_.out_gradient : in_.v, columns_, 1));
-    for (int side = 0; owns_keys_ && side < 2; ++side)
-      statistics.push_back(statistics_stager(side));
+    const std::vector<Stager> statistics =
+        owns_keys_ ? statistics_stagers() : std::vector<Stager>();
     auto sweep = [&](Value head, Value query_head) {
       auto fetch = [&](Value start) {
         for (const Stager& stager : inputs) stager.fetch(head, start, b_.u32(0));
@@ -160,8 +170,8 @@ class AttentionKernel {
       b_.loop(first, end, columns_, [&](Value start) {
         for (int side = 0; side < 2; ++side) {
           inputs[side].commit(input_at(layout_.streamed[side], side));
-          if (owns_keys_) statistics[side].commit(vector_at(layout_.statistics[side]));
         }
+        commit_statistics(statistics);
         b_.barrier();
         b_.when(start + columns_ < end, [&] { fetch(start + columns_); });
         visit({query_head, start});
@@ -302,26 +312,34 @@ class AttentionKernel {
     write(tiles_->map({out.get(), total},
                       [](const Values& x) { return select(x[1] == 0, 0, x[0] / x[1]); }),
           node_.outputs[0]);
-    write(tiles_->map({highest.get(), total},
+    const Tile log_total =
+        tiles_->map({total}, [](const Values& x) { return apply(MapOp::Log, {x[0]}); });
+    const Tile rounded = tiles_->map({highest.get(), log_total}, [&](const Values& x) {
+      return select(x[1] == -INFINITY, INFINITY, x[0] * (1 / unit_) + x[1]);
+    });
+    write(rounded, node_.outputs[1]);
+    write(tiles_->map({highest.get(), log_total, rounded},
                       [&](const Values& x) {
-                        return select(x[1] == 0, INFINITY,
-                                      x[0] * (1 / unit_) + apply(MapOp::Log, {x[1]}));
+                        const Value gap = exact_sub(x[0], exact_mul(x[2], unit_));
+                        return select(x[1] == -INFINITY, 0, gap * (1 / unit_) + x[1]);
                       }),
-          node_.outputs[1]);
+          node_.outputs[2]);
   }
 
   void gradient() {
     const TileVariable first(tiles_->filled(rows_, layout_.widths[0], 0));  // of queries or keys
     const TileVariable values(tiles_->filled(rows_, owns_keys_ ? layout_.widths[1] : 0, 0));
     stream([&](const Step& step) {
-      auto statistic = [&](int side) {
-        return tiles_->broadcast(vector_at(layout_.statistics[side]),
+      auto statistic = [&](int which) {
+        return tiles_->broadcast(vector_at(layout_.statistics[which]),
                                  owns_keys_ ? b_.u32(0) : team_start_,
                                  owns_keys_ ? columns_ : rows_, !owns_keys_);
       };
-      const Tile weights = tiles_->map({logits(step), statistic(0)}, [&](const Values& x) {
-        return exponential(x[0] - x[1] * unit_);
-      });
+      auto in_units = [&](const Values& x) { return exact_mul(x[0], unit_); };
+      const Tile weights = tiles_->map(
+          {logits(step), tiles_->map({statistic(0)}, in_units),
+           tiles_->map({statistic(1)}, in_units)},
+          [&](const Values& x) { return exponential(exact_sub(exact_sub(x[0], x[1]), x[2])); });
       Tile kept = weights, pulls = correlate(1);
       if (node_.primitive.dropout) {
         const Tile factors = dropout_factors(step);
@@ -330,7 +348,7 @@ class AttentionKernel {
       }
       if (owns_keys_) values.set(mix(values.get(), kept, 1));
       first.set(mix(first.get(),
-                    tiles_->map({weights, pulls, statistic(1)},
+                    tiles_->map({weights, pulls, statistic(2)},
                                 [](const Values& x) { return x[0] * (x[1] - x[2]); }),
                     0));
     });

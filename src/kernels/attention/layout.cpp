@@ -97,7 +97,7 @@ bool AttentionLayout::fits(const Capabilities& capabilities) const {
 
 std::vector<Candidate> attention_candidates(const Node& node, const Capabilities& capabilities) {
   const bool gradient = node.primitive.kind == PrimitiveKind::AttentionGrad;
-  const Operand* inputs = &node.inputs[gradient ? 3 : 0];
+  const Operand* inputs = &node.inputs[gradient ? kAttentionGradInputs : 0];
   return candidates_for(gradient, inputs[0].dtype, inputs[0].layout.sizes.back(),
                         inputs[2].layout.sizes.back(), capabilities);
 }

@@ -39,7 +39,7 @@ struct AttentionLayout {
 
   // Starts in shared memory, in packs.
   std::array<int, 2> own, streamed;
-  std::array<int, 2> statistics;  // each query's log-sum-exp, and its sum(dout * out)
+  std::array<int, 3> statistics;  // per query: log-sum-exp, its remainder, sum(dout * out)
   int counting;                   // the numbers 0, 1, 2 ...
   int scratch, scratch_packs;     // per team
   int weights, weights_packs;     // per team
