@@ -215,6 +215,7 @@ TEST_F(Threads, RecordAndReadAtOnce) {
   Tensor shared = tensor_of({1, 2, 3});
   Tensor rows = zeros({kThreads, 3});
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (int id = 0; id < kThreads; ++id) {
     threads.emplace_back([&, id] {
       Tensor weight = tensor_of({1, 1, 1}).set_requires_grad();

@@ -191,9 +191,11 @@ class Typed : public Conformance, public ::testing::WithParamInterface<DType> {
   DType type() const override { return GetParam(); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Name is a declarator
 #define TYPED_SUITE(Name, types) \
   using Name = Typed;            \
   INSTANTIATE_TEST_SUITE_P(, Name, ::testing::ValuesIn(types), ::testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Expects `action`, or the synchronisation after it, to throw an error that holds all `words`.
 void expect_error(ErrorKind kind, const std::vector<std::string>& words,

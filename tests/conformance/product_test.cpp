@@ -119,7 +119,7 @@ std::string name_of(const ConvOptions& options) {
 }
 
 #define CHECK_CONVOLUTIONS(function, cases)                                    \
-  for (const ConvCase& c : cases) {                                            \
+  for (const ConvCase& c : (cases)) {                                          \
     check({uniform(c.x).placed(c.placement), uniform(c.weight)},               \
           NAMED(#function ", " + name_of(c.options)),                          \
           [&](const auto& x) { return function(x[0], x[1], {}, c.options); }); \

@@ -126,8 +126,8 @@ TEST_F(Random, DependsOnSeedCounterAndIndexAlone) {
 
 TEST_F(Random, ReplayedPlansDrawNewNumbers) {
   graph::testing::set_guarded(false);
-  std::vector<Values> drawn;
-  for (int step = 0; step < 8; ++step) drawn.push_back(download(rand({60})));
+  std::vector<Values> drawn(8);
+  for (Values& values : drawn) values = download(rand({60}));
   manual_seed(1);
   for (const Values& values : drawn) {
     EXPECT_EQ(values, download(rand({60}, type(), Device("cpu"))));
