@@ -63,8 +63,8 @@ Tensor shuffled_order(const Dataset& data, int64_t count) {
   return cat(epochs);
 }
 
-/// Rows `first` to `first + count`. Unlike with slice(), `first` is a plain number to the engine,
-/// so the same commands serve every batch.
+/// Rows `first` to `first + count`. `first` is a plain number to the engine, so the same
+/// commands serve every batch.
 Tensor rows(const Tensor& x, int64_t first, int64_t count) {
   return index_select(x, 0, arange(first, first + count, 1, DType::Int64, x.device()));
 }

@@ -24,7 +24,7 @@ constexpr double kHopeless = 1.2;
 std::span<const std::byte> noise() {
   static const auto& words = *new std::vector<uint16_t>([] {
     std::vector<uint16_t> result(size_t{1} << 20);
-    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): any sequence will do
+    std::minstd_rand random;
     for (uint16_t& word : result) word = (random() & 0x83FF) | 0x3800;
     return result;
   }());

@@ -95,11 +95,14 @@ void Stream::run_or_split(int count) {
     run(first);
     return run(count - first);
   }
-  if (!error_) error_ = failure;
+  if (failure) {  // part of the plan may have run, so it cannot be tried again
+    for (int i = 0; i < count; ++i) skip_first(failure);
+    return;
+  }
   for (int i = 0; i < count; ++i) {
     for (const RecordedOperand& output : tape_[i].outputs()) {
       Storage& storage = *output.storage;
-      if (storage.failure != failure) storage.failure = failure;
+      if (storage.failure) storage.failure = nullptr;
       if (storage.bytes_written < storage.bytes) {
         storage.bytes_written += output.layout.numel() * size_of(output.dtype);
       }

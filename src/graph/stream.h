@@ -38,7 +38,7 @@ class Stream {
   std::exception_ptr missing_contents(const Record& record) const;
   void run(int count);
   void run_or_split(int count);
-  /// Throws if nothing was started. Returns an error that struck midway, which loses the results.
+  /// Throws if nothing was started. Returns an error that struck midway.
   std::exception_ptr launch(int count);
   void skip_first(const std::exception_ptr& reason);
   Plan& plan_for(const Capture& capture, PlanOptions options);

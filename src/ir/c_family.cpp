@@ -18,7 +18,6 @@ const char* function_name(Op op, Type type) {
     case Op::Sqrt: return "sqrt";
     case Op::Rsqrt: return "rsqrt";
     case Op::Exp2: return "exp2";
-    case Op::Log2: return "log2";
     case Op::IsNan: return "isnan";
     case Op::Fma: return "fma";
     default: return nullptr;

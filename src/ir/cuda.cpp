@@ -34,7 +34,6 @@ const char* function_name(Op op) {
   switch (op) {
     case Op::MulHigh: return "__umulhi";
     case Op::Exp2: return "fast_exp2";
-    case Op::Log2: return "__log2f";
     case Op::Barrier: return "__syncthreads";
     case Op::SubgroupBarrier: return "__syncwarp";
     default: return nullptr;

@@ -25,7 +25,6 @@ const char* function_name(Op op) {
     case Op::Sqrt: return "sqrt";
     case Op::Rsqrt: return "inversesqrt";
     case Op::Exp2: return "exp2";
-    case Op::Log2: return "log2";
     case Op::IsNan: return "isnan";
     case Op::Fma: return "fma";
     case Op::Barrier: return "barrier";

@@ -63,7 +63,6 @@ enum class Op : uint8_t {
   Sqrt,
   Rsqrt,
   Exp2,  // F32, at the driver's accuracy
-  Log2,
   IsNan,
   Fma,
   Select,

@@ -63,9 +63,8 @@ class Opencl : public CFamily {
     }
     if (has_ptx()) {
       if (std::string ptx = spell_ptx(instruction, args); !ptx.empty()) return ptx;
-      // Other drivers promise nothing of these.
+      // Other drivers promise nothing of this.
       if (instruction.op == Op::Exp2) return call("native_exp2", args);
-      if (instruction.op == Op::Log2) return call("native_log2", args);
     }
     switch (instruction.op) {
       case Op::GroupId: return "group";

@@ -79,7 +79,7 @@ Value exact_add(Term a, Term b);
 Value exact_sub(Term a, Term b);
 Value exact_mul(Term a, Term b);
 Value exact_fma(Term a, Term b, Term c);  // a driver may still round the product
-/// Abs, Floor, Ceil, Trunc, RoundEven, Sqrt, Rsqrt, Exp2, Log2 or IsNan.
+/// Abs, Floor, Ceil, Trunc, RoundEven, Sqrt, Rsqrt, Exp2 or IsNan.
 Value unary(Op op, Value a);
 
 /// A float outside an integer type's range gives an unspecified value.

@@ -33,8 +33,7 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::ShiftRight: return !is_float && arg(1) == Type::U32;
     case Op::Less:
     case Op::LessEqual: return arg(0) == arg(1) && arg(0) != Type::Bool;
-    case Op::Exp2:
-    case Op::Log2: return type == Type::F32;
+    case Op::Exp2: return type == Type::F32;
     case Op::Fma: return is_float;
     case Op::Select:
     case Op::If: return arg(0) == Type::Bool;

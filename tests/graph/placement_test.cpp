@@ -20,7 +20,7 @@ std::set<int64_t> elements_of(const Layout& layout) {
 }
 
 TEST(Overlap, IsNeverDeniedWrongly) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   auto below = [&](int end) { return static_cast<int64_t>(random() % end); };
   auto any_layout = [&] {
     return Layout{{1 + below(4), 1 + below(4)}, {4 * below(4), below(4)}, below(16)};
@@ -38,7 +38,7 @@ TEST(Overlap, IsNeverDeniedWrongly) {
 
 TEST(Arena, KeepsTemporariesInUseTogetherApart) {
   constexpr uint64_t kLimit = 40000;
-  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(2);
   std::vector<Temporary> items;
   for (int slot = 0; slot < 300; ++slot) {
     const int first = static_cast<int>(random() % 60);

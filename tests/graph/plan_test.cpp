@@ -231,5 +231,17 @@ TEST(LittleMemory, NothingIsComputedFromATensorThatMissedAnUpdate) {
   EXPECT_EQ((weight + velocity).item(), 6);
 }
 
+TEST(LittleMemory, AFailureMidwayLeavesWeightsReadable) {
+  if (runs_kernels()) GTEST_SKIP() << "only the cpu device takes working space as it runs";
+  const Tensor x = ones({1, 8, 3, 3}), weight = ones({8, 8, 3, 3});
+  Device().synchronize();
+  // The padded copy of x would take terabytes.
+  const Tensor y = conv(x, weight, {}, {.padding = {1 << 20}, .dilation = {1 << 20}});
+  add_(weight, sum(y));
+  EXPECT_THROW(Device().synchronize(), Error);
+  EXPECT_THROW(y.to_vector<float>(), Error);
+  EXPECT_EQ(amax(weight).item(), 1);
+}
+
 }  // namespace
 }  // namespace anydnn

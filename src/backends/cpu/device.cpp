@@ -58,10 +58,11 @@ class CpuDevice : public runtime::Device {
   }
 
   void download(runtime::Address source, std::span<std::byte> target) override {
+    wait();
     std::copy_n(source.host(), target.size(), target.begin());
   }
 
-  void wait() override {}
+  void wait() override { ++totals().host_syncs; }
 
  private:
   uint64_t budget_ = 0;
