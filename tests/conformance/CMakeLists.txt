@@ -29,18 +29,14 @@ conformance_run(cpu little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory
 conformance_run(vulkan plain VALIDATE)
 conformance_run(vulkan little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
 
-# Every feature is off in some run. Those that touch different code share one, to save compiling.
+# Each feature off by itself. Without unified memory, lavapipe acts as a discrete card.
+foreach(feature matrix_units fp16 fp64 subgroups float_atomics fusion replay)
+  conformance_run(vulkan no_${feature} ENV ANYDNN_DISABLE=${feature})
+endforeach()
+conformance_run(vulkan no_tuning ENV ANYDNN_DISABLE=tuning,vendor_libraries)
 conformance_run(vulkan discrete_card VALIDATE
-  ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations,tuning,vendor_libraries)
-conformance_run(vulkan no_matrix_units ENV ANYDNN_DISABLE=matrix_units,replay)
-conformance_run(vulkan bare ENV ANYDNN_DISABLE=subgroups,fp16,fp64,float_atomics)
-
-# These change every kernel that uses matrix units, and lavapipe takes seconds to compile each.
-set(small ANYDNN_LIMITS=shared=16K,workgroup=256)
-conformance_run(vulkan no_fusion ENV ANYDNN_DISABLE=fusion,matrix_units)
-conformance_run(vulkan small ENV ${small} ANYDNN_DISABLE=matrix_units)
-conformance_run(vulkan small_with_matrix_units ENV ${small}
-  FILTER Matmul.Sizes/float16:Convolution.ChannelCounts/float16:Attention.HeadSizes/float16)
+  ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations)
+conformance_run(vulkan small ENV ANYDNN_LIMITS=shared=16K,workgroup=256)
 
 # PoCL compiles slowly, so OpenCL gets a sample that reaches every instruction and kernel family:
 # with subgroups of 64, and as a device with no extension at all.
