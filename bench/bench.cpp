@@ -14,6 +14,7 @@ namespace {
 constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
 constexpr int kProfileRows = 200;
 constexpr int kMostWarmUps = 50;
+constexpr double kSettlingMs = 1000;
 constexpr double kMostQuietMs = 10'000;  // spares slow devices
 
 std::vector<Row> all_rows() {
@@ -64,6 +65,8 @@ Result measure(const Row& row, Device device, Size size, bool profile) {
   const bool full = size == Size::Full;
   const int steps = full ? steps_per_batch(is_kernel, warm_up(job, device, 1, kQuietSteps)) : 2;
   warm_up(job, device, steps, full ? 3 : 1);
+  // A GPU that sat idle while kernels compiled can run several times slower at first.
+  for (double busy = 0; full && busy < kSettlingMs;) busy += steps * time_batch(job, device, steps);
 
   device.reset_peak_memory();
   const uint64_t launched_before = device.counters().kernels_launched;

@@ -1,11 +1,16 @@
 """Prints polynomials.h. Needs mpmath; pass the output through clang-format."""
 
+from collections.abc import Callable
+
 import mpmath as mp
 
 mp.mp.dps = 80
 
+Function = Callable[[mp.mpf], mp.mpf]
+Fit = tuple[list[mp.mpf], mp.mpf]  # coefficients, and the largest error
 
-def fit(function, weight, low, high, terms):
+
+def fit(function: Function, weight: Function, low: float, high: float, terms: int) -> Fit:
     """Weighted least squares on Chebyshev nodes, which comes close to the minimax polynomial."""
     count = 3 * terms + terms % 2  # even, so that no node falls on a removable singularity at 0
     nodes = [low + (high - low) * (1 + mp.cospi((i + 0.5) / count)) / 2 for i in range(count)]
@@ -15,10 +20,10 @@ def fit(function, weight, low, high, terms):
     return list(coefficients), mp.norm(rows * coefficients - wanted, mp.inf)
 
 
-def series(function, known, low, high):
+def series(function: Function, known: list[float], low: float, high: float) -> Callable[[int], Fit]:
     """Keeps the `known` leading coefficients, and minimises the relative error."""
 
-    def of_length(terms):
+    def of_length(terms: int) -> Fit:
         rest, error = fit(
             lambda x: (function(x) - mp.polyval(known[::-1], x)) / x ** len(known),
             lambda x: abs(x ** len(known) / function(x)),
@@ -31,18 +36,18 @@ def series(function, known, low, high):
     return of_length
 
 
-def odd(function):
+def odd(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z)) / mp.sqrt(z)
 
 
-def erfc_exponent(terms):
+def erfc_exponent(terms: int) -> Fit:
     return fit(
         lambda u: mp.log(mp.erfc(1 + u), 2), lambda u: mp.erfc(1 + u), 0, ERF_SPAN[bits], terms
     )
 
 
 ERF_SPAN = {24: 3, 53: 5}
-TABLES = [
+TABLES: list[tuple[str, str, Callable[[int], Fit]]] = [
     (
         "kExpm1",
         "expm1(x) / x for |x| <= 0.7",
