@@ -6,6 +6,7 @@
 #include "anydnn/anydnn.hpp"
 #include "runtime/compiler.h"
 #include "runtime/device.h"
+#include "runtime/itinerary.h"
 
 namespace anydnn {
 namespace {
@@ -20,7 +21,8 @@ Counters cost_of(const std::function<void()>& work, bool synchronize = true) {
   return {.kernels_launched = after.kernels_launched - before.kernels_launched,
           .kernels_replayed = after.kernels_replayed - before.kernels_replayed,
           .kernels_compiled = after.kernels_compiled - before.kernels_compiled,
-          .plans_built = after.plans_built - before.plans_built};
+          .plans_built = after.plans_built - before.plans_built,
+          .submissions = after.submissions - before.submissions};
 }
 
 uint64_t launches_of(const std::function<Tensor()>& compute) {
@@ -186,6 +188,36 @@ TEST_F(RefusedKernel, IsAnErrorWhenNothingElseCompiles) {
   runtime::testing::fail_next_compiles(0);
   EXPECT_THROW(lost.to_vector<float>(), Error);
   EXPECT_EQ((weight + 1).to_vector<float>(), std::vector<float>(17, 3));
+}
+
+/// Desktop drivers reset a GPU that one submission keeps busy for two seconds.
+class SlowGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!runs_kernels()) GTEST_SKIP() << "the cpu device has no watchdog";
+  }
+  void TearDown() override { runtime::testing::set_flop_rate(0); }
+
+  /// Multiplies by the identity on a device so slow that each product would take `seconds`.
+  static uint64_t submissions_for(int products, int64_t side, double seconds) {
+    const Tensor identity = eye(side), start = randn({side, side});
+    Device().synchronize();
+    runtime::testing::set_flop_rate(2.0 * side * side * side / seconds);
+    Tensor x = start;
+    const Counters cost = cost_of([&] {
+      for (int i = 0; i < products; ++i) x = matmul(x, identity);
+    });
+    EXPECT_EQ(x.to_vector<float>(), start.to_vector<float>());
+    return cost.submissions;
+  }
+};
+
+TEST_F(SlowGpu, TakesAChainOfProductsInSeveralSubmissions) {
+  EXPECT_GE(submissions_for(200, 48, 0.05), 20);
+}
+
+TEST_F(SlowGpu, TakesOneLongProductInSeveralSubmissions) {
+  EXPECT_GE(submissions_for(1, 512, 4), 8);
 }
 
 TEST(LittleMemory, ASplitPlanKeepsItsChainsFused) {
