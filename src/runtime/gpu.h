@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "anydnn/error.h"
 #include "ir/kernel.h"
 #include "runtime/device.h"
 
@@ -17,6 +19,17 @@ struct CompiledKernel {
   size_t parameters = 0;
 };
 
+/// A prepared call into a vendor's library. It lives as long as its device.
+class LibraryCall {
+ public:
+  virtual ~LibraryCall() = default;
+
+  /// Queues the work on `stream`, with the device's context current, or throws an Error. Each word
+  /// is an address or a scalar's bits. A stream capture of it holds while the words stay the same.
+  virtual void run(void* stream, std::span<const uint64_t> words) const = 0;
+};
+
+/// A kernel's launch, or a library's call.
 struct Dispatch {
   const CompiledKernel* kernel = nullptr;
   std::string name;                     // for profiles
@@ -25,6 +38,24 @@ struct Dispatch {
   bool barrier = true;                  // waits for the dispatches before it
   double flops = 0;                     // these two estimate how long it runs
   double bytes = 0;
+  const LibraryCall* call = nullptr;  // in place of `kernel`, with one group
+};
+
+/// What submit() and time() throw if a call fails. The dispatches before it have been queued, and
+/// none after it. Dispatches without workgroups are not counted.
+struct CallFailure : Error {
+  CallFailure(size_t dispatch, const std::string& message)
+      : Error(ErrorKind::Device, message), dispatch(dispatch) {}
+  size_t dispatch;
+};
+
+/// The vendor's own interface under a device, which the vendor's libraries work through.
+struct NativeApi {
+  std::string name;          // "cuda" or "hip"
+  int major_version = 0;     // of CUDA as the driver reports it, or of HIP
+  std::string architecture;  // "sm_90", "gfx1030"
+  /// Runs `work` with the device's context current. Any thread may call it, and it holds no lock.
+  std::function<void(const std::function<void()>& work)> in_context;
 };
 
 /// What a recording's arguments refer to, for one run.
@@ -45,6 +76,9 @@ class Gpu : public Device {
 
   /// Names the chip, driver and capabilities, for keys in the disk cache.
   virtual const std::string& identity() const = 0;
+
+  /// Null unless the device can run a LibraryCall.
+  virtual const NativeApi* native_api() const { return nullptr; }
 
   /// Compiles in parallel whatever is in neither the memory cache nor the disk cache. A kernel
   /// that the compiler or driver refuses gives null, and its message goes to `error`.

@@ -66,7 +66,8 @@ Itinerary::Itinerary(std::vector<Dispatch> dispatches, DeviceClass device_class,
 }
 
 void Itinerary::count_arguments(const Dispatch& dispatch) {
-  ensure(dispatch.kernel && dispatch.kernel->parameters == dispatch.arguments.size(),
+  ensure(dispatch.call ||
+             (dispatch.kernel && dispatch.kernel->parameters == dispatch.arguments.size()),
          "the {} arguments of '{}' do not match its kernel", dispatch.arguments.size(),
          dispatch.name);
   for (const ir::Argument& argument : dispatch.arguments) {
