@@ -19,18 +19,25 @@ function(anydnn_test_program name)
   target_link_options(${name} PRIVATE LINKER:--allow-shlib-undefined)
 endfunction()
 
-# anydnn_test(NAME [VALIDATE] COMMAND program args... [ENV NAME=value...]) adds a run to the `core`
-# suite. VALIDATE runs it under Vulkan's validation layer, and fails it on any message.
+# anydnn_test(NAME [SUITE name] [EXHAUSTIVE] [VALIDATE] COMMAND program args... [ENV NAME=value...])
+# adds a run to a suite, by default `core`. An EXHAUSTIVE one runs only when its suite is asked for
+# by name. VALIDATE runs it under Vulkan's validation layer, and fails it on any message.
 function(anydnn_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "VALIDATE" "" "COMMAND;ENV")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "EXHAUSTIVE;VALIDATE" "SUITE" "COMMAND;ENV")
+  if(NOT arg_SUITE)
+    set(arg_SUITE core)
+  endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   if(arg_VALIDATE)
     list(APPEND arg_ENV VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1
       VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC=1 VK_LAYER_REPORT_FLAGS=error,warn)
     set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
   endif()
-  set_tests_properties(${name} PROPERTIES LABELS core TIMEOUT 1500
+  set_tests_properties(${name} PROPERTIES LABELS ${arg_SUITE} TIMEOUT 1500
     ENVIRONMENT "ANYDNN_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache;${arg_ENV}")
+  if(arg_EXHAUSTIVE)
+    set_tests_properties(${name} PROPERTIES LABELS "${arg_SUITE};exhaustive" TIMEOUT 7200)
+  endif()
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION ${opencl_environment})
 endfunction()
 

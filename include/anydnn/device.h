@@ -72,4 +72,9 @@ class Device {
 /// Every device that was found, usable or not.
 std::vector<DeviceInfo> list_devices();
 
+/// Makes the same program give the same bits on every run, on one device and driver. It holds for
+/// all threads and devices, and costs speed: nothing is tuned, and colliding writes go in order.
+void set_deterministic(bool enabled);
+bool is_deterministic();
+
 }  // namespace anydnn

@@ -15,8 +15,27 @@ struct MatrixUnit {
 
 /// Which thread holds which element of a matrix unit's operands.
 enum class MatrixLayout : uint8_t {
-  Opaque,     // only the driver knows
-  NvidiaMma,  // as in PTX's mma.m16n8k16, two of which make a unit of 16 by 16 by 16
+  Opaque,       // only the driver knows
+  NvidiaMma,    // as in PTX's mma.m16n8k16, two of which make a unit of 16 by 16 by 16
+  AmdRdna3,     // WMMA, in waves of 32
+  AmdRdna4,     // likewise
+  AmdCdna,      // MFMA, in waves of 64
+  IntelDpas8,   // in subgroups of 8
+  IntelDpas16,  // in subgroups of 16
+};
+
+/// Chips whose kernels start from the same configurations. It never decides what is valid.
+enum class ChipFamily : uint8_t {
+  Other,
+  Nvidia,
+  Polaris,  // and earlier GCN
+  Vega,
+  Rdna2,  // and RDNA1
+  Rdna3,  // and later
+  Cdna,
+  Intel,
+  Apple,
+  Mali,
 };
 
 /// What a device can do, after ANYDNN_DISABLE and ANYDNN_LIMITS. These choose every code path.
@@ -39,6 +58,9 @@ struct Capabilities {
   MatrixLayout matrix_layout = MatrixLayout::Opaque;
   /// Matrix fragments can be reduced along rows, and turned from results into inputs, in registers.
   bool matrix_row_operations = false;
+  /// Buffers can be copied to shared memory in the background, without passing through registers.
+  bool async_copies = false;
+  ChipFamily family = ChipFamily::Other;
 };
 
 }  // namespace anydnn

@@ -136,6 +136,11 @@ enum class PrimitiveKind : uint8_t {
   AttentionGrad,
 };
 
+/// These keep the elements of their output that they do not write.
+constexpr bool is_scatter(PrimitiveKind kind) {
+  return kind == PrimitiveKind::Scatter || kind == PrimitiveKind::ScatterAdd;
+}
+
 /// How many of AttentionGrad's inputs come before Attention's.
 inline constexpr int kAttentionGradInputs = 4;
 
@@ -156,12 +161,14 @@ struct Primitive {
   ReduceOp reduce = ReduceOp::Sum;
   DType type = DType::Float32;  // a compute type
   uint8_t axis = 0;
+  bool deterministic = false;  // it is not tuned, and colliding writes go in order
   bool descending = false;
   bool causal = false;
   bool dropout = false;
   bool adaptive = false;  // pooling: output i spans [floor(i * in / out), ceil((i + 1) * in / out))
   bool count_padding = false;  // AvgPool: padding counts in the divisor
-  uint16_t label = 0;          // gather and scatter: the operation to name in a fault
+  std::array<uint8_t, 7> unused = {};
+  uint16_t label = 0;  // gather and scatter: the operation to name in a fault
   Window window;
 };
 

@@ -49,8 +49,7 @@ std::vector<Dependencies> find_dependencies(const Trace& trace) {
       follow(writes[input.slot], input.layout, true);
       reads[input.slot].push_back({index, &input.layout});
     }
-    const bool keeps_old_contents = node.primitive.kind == PrimitiveKind::Scatter ||
-                                    node.primitive.kind == PrimitiveKind::ScatterAdd;
+    const bool keeps_old_contents = is_scatter(node.primitive.kind);
     for (const Operand& output : node.outputs) {
       follow(reads[output.slot], output.layout, false);
       follow(writes[output.slot], output.layout, keeps_old_contents);

@@ -16,8 +16,7 @@ constexpr size_t kMaxPlans = 256;
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
 
 bool covers_storage(const Record& record, const RecordedOperand& output) {
-  return record.primitive.kind != PrimitiveKind::Scatter &&
-         record.primitive.kind != PrimitiveKind::ScatterAdd &&
+  return !is_scatter(record.primitive.kind) &&
          output.layout.numel() * size_of(output.dtype) == output.storage->bytes;
 }
 
@@ -36,8 +35,9 @@ Stream& Stream::of(runtime::Device& device) {
   return *stream;
 }
 
-void Stream::append(const Primitive& primitive, std::span<const Argument> outputs,
+void Stream::append(Primitive primitive, std::span<const Argument> outputs,
                     std::span<const Argument> inputs) {
+  primitive.deterministic = switches().deterministic;
   tape_.append(primitive, outputs, inputs);
   if (tape_.size() == Tape::kWindow) run(tape_.choose_cut());
 }
@@ -140,8 +140,11 @@ Plan& Stream::plan_for(const Capture& capture, PlanOptions options) {
 }
 
 std::exception_ptr Stream::launch(int count) {
-  const PlanOptions options{settings().enabled(Feature::Fusion) && !switches().unfused,
-                            switches().forced_candidate};
+  PlanOptions options{settings().enabled(Feature::Fusion) && !switches().unfused,
+                      switches().forced_candidate};
+  for (int i = 0; i < count && options.forced_candidate < 0; ++i) {
+    if (tape_[i].primitive.deterministic) options.forced_candidate = 0;
+  }
   const Capture capture(tape_, count, options);
   Plan& plan = plan_for(capture, options);
   plan.prepare_run();

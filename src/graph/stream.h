@@ -15,7 +15,7 @@ class Stream {
  public:
   static Stream& of(runtime::Device& device);
 
-  void append(const Primitive& primitive, std::span<const Argument> outputs,
+  void append(Primitive primitive, std::span<const Argument> outputs,
               std::span<const Argument> inputs);
   /// Gives a storage memory at once, outside any plan.
   void allocate(Storage& storage);

@@ -4,8 +4,9 @@
 
 namespace anydnn::graph {
 
-/// The state behind testing.h.
+/// The state behind set_deterministic() and testing.h.
 struct Switches {
+  std::atomic<bool> deterministic = false;
   std::atomic<bool> guarded = false;
   std::atomic<bool> unfused = false;
   std::atomic<int> forced_candidate = -1;

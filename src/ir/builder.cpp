@@ -9,6 +9,10 @@
 namespace anydnn::ir {
 namespace {
 
+Type words_for(int bytes) {
+  return bytes <= 4 ? Type::U32 : bytes == 8 ? Type::Words2 : Type::Words4;
+}
+
 /// Whether the result depends on the arguments alone.
 bool is_pure(Op op) { return op <= Op::Word || op == Op::MatrixFill; }
 
@@ -65,6 +69,19 @@ Value Shared::load(Term index) const {
 
 void Shared::store(Term index, Value value) const {
   builder_->emit(Op::SharedStore, Type::Void, {index.as(*builder_, Type::U32), value}, id_);
+}
+
+Value Shared::load_bytes(Value index, int bytes) const {
+  return builder_->emit(Op::LaneLoad, words_for(bytes), {index}, bytes | id_ << 8);
+}
+
+void Shared::store_words(Value index, Value words) const {
+  builder_->emit(Op::LaneStore, Type::Void, {index, words}, size_of(words.type()) | id_ << 8);
+}
+
+void Shared::start_copy(Value index, Value pointer, Value source, int unit, Value condition) const {
+  builder_->emit(Op::StartCopy, Type::Void, {pointer, source, index, condition},
+                 size_of(element_) | unit << 8 | id_ << 16);
 }
 
 Builder::Builder(int threads, int subgroup_size) : scopes_(std::make_unique<Scopes>()) {
@@ -160,8 +177,7 @@ Value Builder::shuffle_xor(Value value, int mask) {
 }
 
 Value Builder::load(Value pointer, Value index, int unit, int bytes) {
-  const Type type = bytes <= 4 ? Type::U32 : bytes == 8 ? Type::Words2 : Type::Words4;
-  return emit(Op::Load, type, {pointer, index}, bytes | unit << 8);
+  return emit(Op::Load, words_for(bytes), {pointer, index}, bytes | unit << 8);
 }
 
 void Builder::store(Value pointer, Value index, int unit, int bytes, Value words) {

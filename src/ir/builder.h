@@ -16,6 +16,12 @@ class Shared {
 
   Value load(Term index) const;
   void store(Term index, Value value) const;
+  /// As Builder::load() and store(), at `index` times `bytes`. Not every dialect has these: they
+  /// come with a known Capabilities::matrix_layout.
+  Value load_bytes(Value index, int bytes) const;
+  void store_words(Value index, Value words) const;
+  /// See Op::StartCopy. `source` counts units of `unit` bytes.
+  void start_copy(Value index, Value pointer, Value source, int unit, Value condition) const;
   int id() const { return id_; }
 
  private:

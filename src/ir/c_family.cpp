@@ -6,7 +6,7 @@ namespace anydnn::ir {
 namespace {
 
 const char* function_name(Op op, Type type) {
-  const bool real = type == Type::F32 || type == Type::F64;
+  const bool real = is_float(type);
   switch (op) {
     case Op::Min: return real ? "fmin" : "min";
     case Op::Max: return real ? "fmax" : "max";
@@ -47,7 +47,11 @@ std::string CFamily::spell(const Instruction& instruction,
     case Op::Parameter: return text("p{}", instruction.immediate);
     case Op::Convert: return text("({}){}", type_name(type), args[0]);
     case Op::Bitcast: return bitcast(args[0], type_of(instruction, 0), type);
-    case Op::Word: return text("{}.{}", args[0], "xyzw"[instruction.immediate]);
+    case Op::Word:
+      if (type == Type::Words4) return args[0] + (instruction.immediate == 0 ? ".lo" : ".hi");
+      return text("{}.{}", args[0], "xyzw"[instruction.immediate]);
+    case Op::LaneLoad: return narrow_shared(instruction, args[0]);
+    case Op::LaneStore: return narrow_shared(instruction, args[0]) + " = " + args[1];
     case Op::Load: return "*" + address(instruction, args, word_name(instruction));
     case Op::Store:
       return text("*{} = {}", address(instruction, args, word_name(instruction)), args[2]);
@@ -60,7 +64,12 @@ std::string CFamily::spell(const Instruction& instruction,
 std::string CFamily::address(const Instruction& instruction, std::span<const std::string> args,
                              std::string_view word) const {
   return text("({}{}*)({} + ({}){} * {})", buffer_space_, word, args[0], type_name(Type::U64),
-              args[1], instruction.immediate >> 8);
+              args[1], instruction.immediate >> 8 & 0xFF);
+}
+
+std::string CFamily::narrow_shared(const Instruction& instruction, const std::string& index) const {
+  return text("(({}{}*)shared{})[{}]", shared_space_, word_name(instruction),
+              instruction.immediate >> 8, index);
 }
 
 std::string CFamily::constant(Type type, uint64_t bits) const {

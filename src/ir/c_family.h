@@ -16,9 +16,11 @@ class CFamily : public Dialect {
                     std::span<const std::string> args) const override;
 
  protected:
-  /// `buffer_space` qualifies pointers into buffers, as "global " does.
-  CFamily(const Kernel& kernel, std::string buffer_space)
-      : Dialect(kernel), buffer_space_(std::move(buffer_space)) {}
+  /// The spaces qualify pointers into buffers and shared memory, as "global " and "local " do.
+  CFamily(const Kernel& kernel, std::string buffer_space, std::string shared_space)
+      : Dialect(kernel),
+        buffer_space_(std::move(buffer_space)),
+        shared_space_(std::move(shared_space)) {}
 
   virtual std::string bitcast(const std::string& value, Type from, Type to) const = 0;
 
@@ -27,10 +29,11 @@ class CFamily : public Dialect {
                       std::string_view word) const;
 
  private:
+  std::string narrow_shared(const Instruction& instruction, const std::string& index) const;
   std::string constant(Type type, uint64_t bits) const;
   std::string wrapping(const Instruction& instruction, std::span<const std::string> args) const;
 
-  const std::string buffer_space_;
+  const std::string buffer_space_, shared_space_;
 };
 
 }  // namespace anydnn::ir

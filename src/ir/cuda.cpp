@@ -43,12 +43,12 @@ const char* function_name(Op op) {
 class Cuda : public CFamily {
  public:
   Cuda(const Kernel& kernel, int compute_capability)
-      : CFamily(kernel, ""), compute_capability_(compute_capability) {}
+      : CFamily(kernel, "", ""), compute_capability_(compute_capability) {}
 
   std::string type_name(Type type) const override {
     constexpr const char* kNames[] = {
         "void",  "bool",   "int",   "uint",  "long long", "unsigned long long",
-        "float", "double", "uint2", "uint4", "char*"};
+        "float", "double", "uint2", "uint4", "uint8",     "char*"};
     ensure(type <= Type::Pointer, "CUDA has no opaque matrices");
     return kNames[static_cast<int>(type)];
   }
@@ -84,9 +84,6 @@ class Cuda : public CFamily {
         return text("atomicCAS({}, {}, {})", address(instruction, args, "uint"), args[2], args[3]);
       case Op::ShuffleXor:
         return text("__shfl_xor_sync(~0u, {}, {})", args[0], instruction.immediate);
-      case Op::LaneStore:
-        return text("(({}*)shared{})[{}] = {}", type_name(type_of(instruction, 1)),
-                    instruction.immediate, args[0], args[1]);
       default: return CFamily::spell(instruction, args);
     }
   }

@@ -41,9 +41,9 @@ class Glsl : public Dialect {
   Glsl(const Kernel& kernel, const GlslOptions& options) : Dialect(kernel), options_(options) {}
 
   std::string type_name(Type type) const override {
-    constexpr const char* kNames[] = {"void",     "bool",    "int",     "uint",   "int64_t",
-                                      "uint64_t", "float",   "double",  "uvec2",  "uvec4",
-                                      "uint64_t", "MatrixA", "MatrixB", "MatrixC"};
+    constexpr const char* kNames[] = {"void",     "bool",     "int",     "uint",    "int64_t",
+                                      "uint64_t", "float",    "double",  "uvec2",   "uvec4",
+                                      "",         "uint64_t", "MatrixA", "MatrixB", "MatrixC"};
     return kNames[static_cast<int>(type)];
   }
 

@@ -17,6 +17,7 @@ int size_of(Type type) {
     case Type::Words2:
     case Type::Pointer: return 8;
     case Type::Words4: return 16;
+    case Type::Words8: return 32;
     default: return 0;
   }
 }

@@ -19,9 +19,10 @@ enum class Type : uint8_t {
   U64,
   F32,
   F64,
-  // Raw memory: two and four 32-bit words.
+  // Raw memory: two, four and eight 32-bit words. Only matrix instructions take eight.
   Words2,
   Words4,
+  Words8,
   // A buffer, and one subgroup's fragments of a matrix-unit product (see Kernel::matrix).
   Pointer,
   MatrixA,
@@ -71,8 +72,8 @@ enum class Op : uint8_t {
   PackHalves,   // two F32 to a U32, rounding to nearest even; needs Capabilities::fp16
   PackBfloats,  // likewise; needs Capabilities::bf16
   UnpackHalf,   // half number `immediate` of a U32
-  MakeWords,
-  Word,  // word number `immediate`
+  MakeWords,    // a Words8 is made of two Words4
+  Word,         // part number `immediate`
   // Mutable variables.
   Variable,
   Get,
@@ -112,7 +113,15 @@ enum class Op : uint8_t {
   // Loads four 8 by 8 blocks of halves as the words of a Words4: (index), where thread 8 * i + j
   // names row j of block i. `immediate` is twice the array, plus one to transpose each block.
   LaneLoadBlocks,
-  LaneStore,  // as SharedStore, of a narrower value, whose size the index counts in
+  // As SharedLoad and SharedStore, of a narrower value, whose size the index counts in. `immediate`
+  // is that size, and in its second byte the array.
+  LaneLoad,
+  LaneStore,
+  // With Capabilities::async_copies. StartCopy(pointer, index, shared index, condition) copies a
+  // Words4, or zeros without reading. `immediate` is as for Load, and in its third byte the array.
+  StartCopy,
+  CloseCopies,  // makes a batch of the copies that this thread has started
+  AwaitCopies,  // waits for all but its newest `immediate` batches
 };
 
 struct Instruction {
@@ -158,6 +167,7 @@ struct Argument {
 };
 
 int size_of(Type type);
+constexpr bool is_float(Type type) { return type == Type::F32 || type == Type::F64; }
 
 /// Whether its value is the same, and visible, in every block.
 constexpr bool is_global(Op op) { return op <= Op::ThreadId; }

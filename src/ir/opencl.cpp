@@ -41,11 +41,12 @@ constexpr const char* kPtxFloatAtomics = R"(void atomic_add_float(global float* 
 class Opencl : public CFamily {
  public:
   Opencl(const Kernel& kernel, const OpenclOptions& options)
-      : CFamily(kernel, "global "), options_(options) {}
+      : CFamily(kernel, "global ", "local "), options_(options) {}
 
   std::string type_name(Type type) const override {
-    constexpr const char* kNames[] = {"void",  "bool",   "int",   "uint",  "long",         "ulong",
-                                      "float", "double", "uint2", "uint4", "global uchar*"};
+    constexpr const char* kNames[] = {"void",  "bool",  "int",   "uint",
+                                      "long",  "ulong", "float", "double",
+                                      "uint2", "uint4", "uint8", "global uchar*"};
     ensure(type <= Type::Pointer, "OpenCL C has no opaque matrices");
     return kNames[static_cast<int>(type)];
   }
@@ -89,9 +90,6 @@ class Opencl : public CFamily {
       case Op::ShuffleXor:
         return text("as_{}(shuffle_xor(as_uint({}), {}u))", type_name(instruction.type), args[0],
                     instruction.immediate);
-      case Op::LaneStore:
-        return text("((local {}*)shared{})[{}] = {}", type_name(type_of(instruction, 1)),
-                    instruction.immediate, args[0], args[1]);
       default: return CFamily::spell(instruction, args);
     }
   }

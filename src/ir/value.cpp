@@ -8,8 +8,6 @@
 namespace anydnn::ir {
 namespace {
 
-bool is_float(Type type) { return type == Type::F32 || type == Type::F64; }
-
 /// The first of the terms that is a value.
 Value anchor_of(std::initializer_list<const Term*> terms) {
   for (const Term* term : terms) {
@@ -159,14 +157,21 @@ Value join_words(const Values& words) {
   Builder& builder = words[0].builder();
   if (words.size() == 1) return words[0];
   if (words.size() == 2) return builder.emit(Op::MakeWords, Type::Words2, {words[0], words[1]});
-  return builder.emit(Op::MakeWords, Type::Words4, {words[0], words[1], words[2], words[3]});
+  auto four = [&](const Value* from) {
+    return builder.emit(Op::MakeWords, Type::Words4, {from[0], from[1], from[2], from[3]});
+  };
+  if (words.size() == 4) return four(words.data());
+  return builder.emit(Op::MakeWords, Type::Words8, {four(words.data()), four(words.data() + 4)});
 }
 
 Values split_words(Value words) {
   if (words.type() == Type::U32) return {words};
+  const Type part = words.type() == Type::Words8 ? Type::Words4 : Type::U32;
   Values result;
-  for (int i = 0; i < size_of(words.type()) / 4; ++i) {
-    result.push_back(words.builder().emit(Op::Word, Type::U32, {words}, i));
+  for (int i = 0; i < size_of(words.type()) / size_of(part); ++i) {
+    for (Value word : split_words(words.builder().emit(Op::Word, part, {words}, i))) {
+      result.push_back(word);
+    }
   }
   return result;
 }

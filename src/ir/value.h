@@ -87,7 +87,7 @@ Value convert(Value a, Type type);
 Value bitcast(Value a, Type type);
 Value pack_halves(Value low, Value high);
 Value unpack_half(Value word, int which);
-/// One, two or four U32 as a U32, Words2 or Words4, and back.
+/// One, two, four or eight U32 as one value, and back.
 Value join_words(const Values& words);
 Values split_words(Value words);
 

@@ -14,7 +14,6 @@ bool is_scalar(Type type) { return type >= Type::Bool && type <= Type::F64; }
 bool types_agree(const Kernel& kernel, const Instruction& instruction) {
   auto arg = [&](int i) { return kernel.body[instruction.args[i]].type; };
   const Type type = instruction.type;
-  const bool is_float = type == Type::F32 || type == Type::F64;
   const int bytes = static_cast<int>(instruction.immediate & 0xFF);
   switch (instruction.op) {
     case Op::Add:
@@ -22,19 +21,19 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::Mul:
     case Op::Min:
     case Op::Max: return is_scalar(type) && type != Type::Bool && arg(0) == type && arg(1) == type;
-    case Op::Div: return is_float || type == Type::U32 || type == Type::U64;
+    case Op::Div: return is_float(type) || type == Type::U32 || type == Type::U64;
     case Op::Rem: return type == Type::U32 || type == Type::U64;
     case Op::MulHigh: return type == Type::U32;
     case Op::And:
     case Op::Or:
     case Op::Xor:
-    case Op::Not: return is_scalar(type) && !is_float;
+    case Op::Not: return is_scalar(type) && !is_float(type);
     case Op::ShiftLeft:
-    case Op::ShiftRight: return !is_float && arg(1) == Type::U32;
+    case Op::ShiftRight: return !is_float(type) && arg(1) == Type::U32;
     case Op::Less:
     case Op::LessEqual: return arg(0) == arg(1) && arg(0) != Type::Bool;
     case Op::Exp2: return type == Type::F32;
-    case Op::Fma: return is_float;
+    case Op::Fma: return is_float(type);
     case Op::Select:
     case Op::If: return arg(0) == Type::Bool;
     case Op::Convert: return is_scalar(type) && is_scalar(arg(0));
@@ -42,12 +41,14 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::PackHalves:
     case Op::PackBfloats: return arg(0) == Type::F32 && arg(1) == Type::F32;
     case Op::UnpackHalf: return arg(0) == Type::U32;
-    case Op::MakeWords: return arg(0) == Type::U32 && arg(1) == Type::U32;
+    case Op::MakeWords:
+      return arg(0) == arg(1) && arg(0) == (type == Type::Words8 ? Type::Words4 : Type::U32);
     case Op::Store:
       if (size_of(arg(2)) != std::max(bytes, 4) || (bytes <= 4 && arg(2) != Type::U32))
         return false;
       [[fallthrough]];
     case Op::Load:
+    case Op::StartCopy:
     case Op::AtomicAdd:
     case Op::AtomicCompareSwap: return arg(0) == Type::Pointer && arg(1) == Type::U32;
     case Op::SharedStore: return arg(1) == kernel.shared[instruction.immediate].element;

@@ -4,6 +4,7 @@
 
 #include "backends/registry.h"
 #include "graph/record.h"
+#include "graph/switches.h"
 
 namespace anydnn {
 
@@ -47,5 +48,9 @@ Counters Device::counters() const {
 void Device::reset_peak_memory() const { device_->pool().reset_peak(); }
 
 std::vector<DeviceInfo> list_devices() { return backends::list_devices(); }
+
+void set_deterministic(bool enabled) { graph::switches().deterministic = enabled; }
+
+bool is_deterministic() { return graph::switches().deterministic; }
 
 }  // namespace anydnn

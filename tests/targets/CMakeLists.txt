@@ -1,3 +1,2 @@
 anydnn_test_program(targets_test)
-anydnn_test(targets COMMAND targets_test ENV CUDA_HOME=${PROJECT_SOURCE_DIR}/.deps/targets)
-set_tests_properties(targets PROPERTIES LABELS targets)
+anydnn_test(targets SUITE targets COMMAND targets_test ENV CUDA_HOME=${PROJECT_SOURCE_DIR}/.deps/targets)

@@ -7,8 +7,6 @@
 namespace anydnn::kernels {
 namespace {
 
-bool is_float(Type type) { return type == Type::F32 || type == Type::F64; }
-
 Value extreme(KernelBuilder& b, Type type, bool highest) {
   if (is_float(type)) return b.constant(type, highest ? INFINITY : -INFINITY);
   if (type == Type::I32) return b.constant(type, highest ? INT32_MAX : INT32_MIN);

@@ -140,7 +140,7 @@ Value cast(KernelBuilder& b, Value value, DType to) {
     // Mesa drops a round trip through float32, unless it cannot see through it.
     return bitcast(bitcast(convert(value, type), Type::U32) ^ b.opaque_zero(), type);
   }
-  const bool from_float = value.type() == Type::F32 || value.type() == Type::F64;
+  const bool from_float = is_float(value.type());
   const bool from_double = value.type() == Type::F64;
   value = from_float && !is_floating(to) ? saturating_integer(value, type) : convert(value, type);
   // Compilers drop a round trip through a narrower type, unless they cannot see through it.

@@ -129,9 +129,7 @@ Value apply(MapOp op, const Values& args) {
     case MapOp::Less: return a.type() == Type::Bool ? (!a) & b : a < b;
     case MapOp::LessEqual: return a.type() == Type::Bool ? (!a) | b : a <= b;
     case MapOp::Where: return select(args[0], args[1], args[2]);
-    default:
-      const bool is_float = a.type() == Type::F32 || a.type() == Type::F64;
-      return is_float ? apply_to_floats(op, a, b) : apply_to_integers(op, a, b);
+    default: return is_float(a.type()) ? apply_to_floats(op, a, b) : apply_to_integers(op, a, b);
   }
 }
 

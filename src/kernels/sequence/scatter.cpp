@@ -24,9 +24,10 @@ void add_atomically(KernelBuilder& b, const Line& out, Value place, Value amount
   });
 }
 
-/// Atomics are only promised for 32 bits.
+/// Atomics are only promised for 32 bits, and come in any order.
 bool walks_lines(const Node& node) {
-  return node.primitive.kind == PrimitiveKind::ScatterAdd && size_of(node.outputs[0].dtype) == 8;
+  return node.primitive.deterministic ||
+         (node.primitive.kind == PrimitiveKind::ScatterAdd && size_of(node.outputs[0].dtype) == 8);
 }
 
 /// `lines` are of the source, the index and the output.

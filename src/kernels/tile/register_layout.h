@@ -21,6 +21,8 @@ struct Spread {
 
   int elements() const { return 1 << element_steps.size(); }
   Place place(int lane, int element) const;
+  /// How many of a thread's elements, up to `limit`, follow each other in the direction of `step`.
+  int run_length(Place step, int limit) const;
 };
 
 struct RegisterLayout {
@@ -28,8 +30,10 @@ struct RegisterLayout {
   /// How many instructions make one product. They share the left factor, and take equal runs of the
   /// elements of the right factor and of the result.
   int instructions = 1;
+  /// Op::LaneLoadBlocks loads a factor, each word of which is one block.
+  bool loads_blocks = false;
 };
 
-const RegisterLayout& register_layout(MatrixLayout layout);
+RegisterLayout register_layout(MatrixLayout layout);
 
 }  // namespace anydnn::kernels

@@ -1,7 +1,6 @@
 // Tiles on matrix units whose layout is known. A team is a subgroup. A thread holds floats of a
 // result, and words of two halves of a factor.
 
-#include "core/fail.h"
 #include "kernels/scalar/elements.h"
 #include "kernels/tile/register_layout.h"
 #include "kernels/tile/tiles.h"
@@ -51,19 +50,43 @@ class RegisterTiles : public Tiles {
     return Fragment(layout_.result.elements(), b_.f32(value));
   }
 
-  /// Each word of the factor is one block.
   Fragment load_factor(const Factor& factor, bool left, Value outer, Value depth) const override {
-    const Spread& spread = left ? layout_.left : layout_.right;
-    auto [row, column] = offset_of(std::span(spread.element_steps).subspan(1), lane() / kBlockRows);
+    Spread spread = left ? layout_.left : layout_.right;
+    // From here on, rows and columns are those of the matrix in memory.
     if (!factor.depth_along_rows) {
-      std::swap(row, column);
+      for (std::vector<Place>* steps : {&spread.lane_steps, &spread.element_steps}) {
+        for (Place& step : *steps) std::swap(step.row, step.column);
+      }
       std::swap(outer, depth);
     }
     const SharedMatrix& matrix = factor.matrix;
+    const Value corner = outer * matrix.pitch + depth / per_pack(matrix.type);
+    if (!layout_.loads_blocks) return load_runs(matrix.moved_by(corner), spread);
+    const auto [row, column] =
+        offset_of(std::span(spread.element_steps).subspan(1), lane() / kBlockRows);
     const Value own = matrix.pack(row + lane() % kBlockRows, column);
-    const Value pack = own + outer * matrix.pitch + depth / per_pack(matrix.type);
-    return split_words(b_.emit(Op::LaneLoadBlocks, Type::Words4, {pack},
+    return split_words(b_.emit(Op::LaneLoadBlocks, Type::Words4, {own + corner},
                                2 * matrix.array.id() + !factor.depth_along_rows));
+  }
+
+  /// Each thread loads its own halves, as many at once as lie side by side.
+  Fragment load_runs(const SharedMatrix& matrix, const Spread& spread) const {
+    const int run = spread.run_length({0, 1}, per_pack(matrix.type));
+    const int runs_per_pack = per_pack(matrix.type) / run;
+    const Offset own = offset_of(spread.lane_steps, lane());
+    const Value first = matrix.pack(own.row, 0) * runs_per_pack + own.column / run;
+    Values words;
+    for (int i = 0; i < spread.elements(); i += run) {
+      const auto [row, column] = spread.place(0, i);
+      const Value index = first + (row * matrix.pitch * runs_per_pack + column / run);
+      const Value loaded = matrix.array.load_bytes(index, 2 * run);
+      if (i % 2 == 1) {
+        words.back() = words.back() | loaded << 16;
+      } else {
+        for (Value word : split_words(loaded)) words.push_back(word);
+      }
+    }
+    return words;
   }
 
   Fragment multiply_add(const Fragment& left, const Fragment& right,
@@ -96,15 +119,13 @@ class RegisterTiles : public Tiles {
 
   void store(const Fragment& fragment, const SharedMatrix& matrix, int row,
              int column) const override {
-    const int run = layout_.result.element_steps[0] == Place{0, 1} ? 2 : 1;
+    const int run = layout_.result.run_length({0, 1}, per_pack(matrix.type));
     const Values words = encode(b_, fragment, matrix.type);
     for (int i = 0; i < words.size(); i += run) {
       const Offset at = offset_in_result(i);
       const Value row_start = matrix.pack(at.row + row, column) * (per_pack(matrix.type) / run);
-      b_.emit(Op::LaneStore, Type::Void,
-              {row_start + at.column / run,
-               ir::join_words({words.begin() + i, words.begin() + i + run})},
-              matrix.array.id());
+      matrix.array.store_words(row_start + at.column / run,
+                               ir::join_words({words.begin() + i, words.begin() + i + run}));
     }
   }
 
@@ -132,13 +153,22 @@ class RegisterTiles : public Tiles {
   }
 
   Fragment factor_in_registers(const Fragment& fragment) const override {
-    ensure(layout_.left.lane_steps == layout_.result.lane_steps &&
-               layout_.left.element_steps == layout_.result.element_steps,
-           "these matrix units hold results and left factors in different places");
-    return encode(b_, fragment, format_.input);
+    const Spread &left = layout_.left, &result = layout_.result;
+    const Values own = encode(b_, fragment, format_.input);
+    if (left.element_steps == result.element_steps) return own;
+    // Each half of the team has half of a row, and both need all of it.
+    const int half = format_.team / 2;
+    const Value is_upper = lane() >= half;
+    Values words(left.elements() / 2);
+    for (int i = 0; i < own.size(); ++i) {
+      const Value other = b_.shuffle_xor(own[i], half);
+      words[result.place(0, 2 * i).column / 2] = select(is_upper, other, own[i]);
+      words[result.place(half, 2 * i).column / 2] = select(is_upper, own[i], other);
+    }
+    return words;
   }
 
-  const RegisterLayout& layout_;
+  const RegisterLayout layout_;
 };
 
 }  // namespace

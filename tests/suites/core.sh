@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# The library, on the CPU and on software drivers.
+compile
+use_test_drivers
+(install opencl) # its compilers stay off the PATH
