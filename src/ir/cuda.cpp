@@ -45,22 +45,12 @@ class Cuda : public CFamily {
   Cuda(const Kernel& kernel, int compute_capability)
       : CFamily(kernel, "", ""), compute_capability_(compute_capability) {}
 
-  std::string type_name(Type type) const override {
-    constexpr const char* kNames[] = {
-        "void",  "bool",   "int",   "uint",  "long long", "unsigned long long",
-        "float", "double", "uint2", "uint4", "uint8",     "char*"};
-    ensure(type <= Type::Pointer, "CUDA has no opaque matrices");
-    return kNames[static_cast<int>(type)];
-  }
+  std::string type_name(Type type) const override { return cuda_type_name(type); }
 
   std::string preamble() const override {
     std::string result = kPrelude + ptx_functions(kernel_, compute_capability_, "INLINE");
-    result += text("extern \"C\" __global__ void __launch_bounds__({}) {}(", kernel_.threads,
-                   kCudaEntryPoint);
-    for (size_t i = 0; i < kernel_.parameters.size(); ++i) {
-      result += text("{} p{}, ", type_name(kernel_.parameters[i]), i);
-    }
-    result += "uint first_group) {\n" + shared_arrays();
+    result += text("extern \"C\" __global__ void __launch_bounds__({}) {} {{\n{}", kernel_.threads,
+                   cuda_signature(kernel_), shared_arrays());
     return compute_capability_ >= kFirstWithEarlyStart ? result + kWaitForEarlierKernels : result;
   }
 
@@ -112,6 +102,22 @@ class Cuda : public CFamily {
 };
 
 }  // namespace
+
+const char* cuda_type_name(Type type) {
+  constexpr const char* kNames[] = {
+      "void",  "bool",   "int",   "uint",  "long long", "unsigned long long",
+      "float", "double", "uint2", "uint4", "uint8",     "char*"};
+  ensure(type <= Type::Pointer, "CUDA and HIP have no opaque matrices");
+  return kNames[static_cast<int>(type)];
+}
+
+std::string cuda_signature(const Kernel& kernel) {
+  std::string result = text("{}(", kCudaEntryPoint);
+  for (size_t i = 0; i < kernel.parameters.size(); ++i) {
+    result += text("{} p{}, ", cuda_type_name(kernel.parameters[i]), i);
+  }
+  return result + "uint first_group)";
+}
 
 std::string print_cuda(const Kernel& kernel, int compute_capability) {
   return print(kernel, Cuda(kernel, compute_capability));

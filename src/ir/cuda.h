@@ -16,4 +16,9 @@ inline constexpr int kFirstWithEarlyStart = 90;
 /// added to the block index, so that a launch can go in pieces. All shared memory is dynamic.
 std::string print_cuda(const Kernel& kernel, int compute_capability);
 
+// HIP spells these alike.
+const char* cuda_type_name(Type type);
+/// The entry point's name and parameters.
+std::string cuda_signature(const Kernel& kernel);
+
 }  // namespace anydnn::ir

@@ -1,39 +1,53 @@
 #include "backends/cuda/driver.h"
 
-#include "runtime/library.h"
-
 namespace anydnn::cuda {
+namespace {
 
-void Driver::check(Status status, const char* action) const {
-  if (status == kSuccess) return;
-  const char* reason = nullptr;
-  error_text(status, &reason);
-  fail(status == kOutOfMemory ? ErrorKind::OutOfMemory : ErrorKind::Device,
-       "cuda: could not {}: {} (error {})", action, reason ? reason : "no reason given", status);
+using cuda_hip::kSuccess;
+using cuda_hip::Status;
+
+/// A card's primary context is the one that other libraries in the process use too.
+void use_primary_contexts(const runtime::Library& library, cuda_hip::Driver& driver) {
+  using Context = struct OpaqueContext*;
+  Status (*retain)(Context*, int device) = nullptr;
+  Status (*push)(Context) = nullptr;
+  Status (*pop)(Context*) = nullptr;
+  library.need(retain, "cuDevicePrimaryCtxRetain");
+  library.need(push, "cuCtxPushCurrent_v2");
+  library.need(pop, "cuCtxPopCurrent_v2");
+  driver.open_card = [=](int device) {
+    Context context = nullptr;
+    driver.check(retain(&context, device), "open the card");
+    return cuda_hip::CardSwitch{
+        .enter = [=] { return push(context) == kSuccess ? std::optional(0) : std::nullopt; },
+        .leave =
+            [=](int) {
+              Context ours = nullptr;
+              pop(&ours);
+            }};
+  };
 }
 
-Driver open_driver() {
-  const runtime::Library library("libcuda.so.1");
-  if (!library) {
-    fail(ErrorKind::Device, "NVIDIA's driver is missing or broken; only its cards need it ({})",
-         dlerror());
-  }
-  Driver driver{};
-  Status (*initialise)(unsigned flags) = nullptr;
-  Status (*version)(int*) = nullptr;
-  library.need(initialise, "cuInit");
-  library.need(version, "cuDriverGetVersion");
-  library.need(driver.error_text, "cuGetErrorString");
-  library.need(driver.device_count, "cuDeviceGetCount");
-  library.need(driver.device, "cuDeviceGet");
-  library.need(driver.device_name, "cuDeviceGetName");
-  library.need(driver.device_uuid, "cuDeviceGetUuid_v2");
-  library.need(driver.device_memory, "cuDeviceTotalMem_v2");
-  library.need(driver.device_attribute, "cuDeviceGetAttribute");
-  library.need(driver.retain_primary_context, "cuDevicePrimaryCtxRetain");
-  library.need(driver.push_context, "cuCtxPushCurrent_v2");
-  library.need(driver.pop_context, "cuCtxPopCurrent_v2");
-  library.need(driver.allocate, "cuMemAlloc_v2");
+template <typename Signature>
+void need(const runtime::Library& library, std::function<Signature>& entry, const char* name) {
+  Signature* function = nullptr;
+  library.need(function, name);
+  entry = function;
+}
+
+}  // namespace
+
+cuda_hip::Driver driver_in(const runtime::Library& library) {
+  cuda_hip::Driver driver{.name = "cuda", .most_groups = INT32_MAX};
+  Status (*error_text)(Status, const char** text) = nullptr;
+  library.need(error_text, "cuGetErrorString");
+  driver.error_text = [=](Status status) {
+    const char* reason = nullptr;
+    error_text(status, &reason);
+    return reason;
+  };
+  use_primary_contexts(library, driver);
+  need(library, driver.allocate, "cuMemAlloc_v2");
   library.need(driver.free, "cuMemFree_v2");
   library.need(driver.allocate_pinned, "cuMemHostAlloc");
   library.need(driver.copy_to_device, "cuMemcpyHtoDAsync_v2");
@@ -51,15 +65,17 @@ Driver open_driver() {
   library.need(driver.launch, "cuLaunchKernel");
   library.need(driver.create_graph, "cuGraphCreate");
   library.need(driver.destroy_graph, "cuGraphDestroy");
-  library.need(driver.add_kernel_node, "cuGraphAddKernelNode");
+  need(library, driver.add_kernel_node, "cuGraphAddKernelNode");
   library.need(driver.add_empty_node, "cuGraphAddEmptyNode");
-  library.find(driver.add_edges, "cuGraphAddDependencies_v2");
+  library.find(driver.add_edges, "cuGraphAddDependencies_v2");  // from CUDA 12.3
   library.need(driver.instantiate, "cuGraphInstantiateWithFlags");
   library.need(driver.destroy_exec, "cuGraphExecDestroy");
-  library.need(driver.update_kernel_node, "cuGraphExecKernelNodeSetParams");
+  need(library, driver.update_kernel_node, "cuGraphExecKernelNodeSetParams");
   library.need(driver.launch_graph, "cuGraphLaunch");
-  driver.check(initialise(0), "start NVIDIA's driver");
-  driver.check(version(&driver.version), "ask for the driver's version");
+  library.need(driver.begin_capture, "cuStreamBeginCapture_v2");
+  library.need(driver.end_capture, "cuStreamEndCapture");
+  library.need(driver.add_child_node, "cuGraphAddChildGraphNode");
+  library.need(driver.update_child_node, "cuGraphExecChildGraphNodeSetParams");
   return driver;
 }
 

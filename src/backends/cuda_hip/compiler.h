@@ -1,19 +1,20 @@
 #pragma once
 
-#include "backends/cuda/context.h"
+#include "backends/cuda_hip/context.h"
 #include "runtime/compiler.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
 struct LoadedKernel : runtime::CompiledKernel {
   Function function = nullptr;
-  unsigned threads = 0, shared_bytes = 0;
+  unsigned threads = 0, shared_bytes = 0;  // to be given at each launch
 };
 
 class Compiler : public runtime::Compiler {
  public:
   Compiler(runtime::Gpu& gpu, const Context& context)
-      : runtime::Compiler(gpu, "cuda", context.chip.nvrtc->description()), context_(context) {}
+      : runtime::Compiler(gpu, context.driver.name, context.chip.rtc->description()),
+        context_(context) {}
 
  private:
   std::string print(const ir::Kernel& kernel) const override;
@@ -26,4 +27,4 @@ class Compiler : public runtime::Compiler {
   const Context& context_;
 };
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

@@ -1,30 +1,34 @@
 #include <deque>
 #include <mutex>
 
-#include "backends/cuda/compiler.h"
-#include "backends/cuda/cuda.h"
-#include "backends/cuda/script.h"
-#include "backends/cuda/staging.h"
+#include "backends/cuda_hip/compiler.h"
+#include "backends/cuda_hip/script.h"
+#include "backends/cuda_hip/staging.h"
 #include "core/fail.h"
 #include "runtime/limits.h"
 #include "runtime/profiler.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 namespace {
 
 constexpr size_t kMostRunsInFlight = 8;
-/// Puts a card under CUDA ahead of the same card under another API.
-constexpr double kPreference = 1.001;
 
-class CudaDevice final : public runtime::Gpu {
+class Card final : public runtime::Gpu {
  public:
-  explicit CudaDevice(const Chip& chip) : context_(chip) {
+  explicit Card(const Chip& chip) : context_(chip) {
     info_ = chip.info;
     capabilities_ = chip.capabilities;
+    identity_ = text("{} {} {}; {}", info_.name, chip.architecture, info_.driver,
+                     runtime::fingerprint(capabilities_));
+    native_api_ = {driver_.name, chip.major_version, chip.architecture, [this](const auto& work) {
+                     const Current current(context_);
+                     work();
+                   }};
     finish_opening();
   }
 
-  const std::string& identity() const override { return context_.chip.identity; }
+  const std::string& identity() const override { return identity_; }
+  const runtime::NativeApi* native_api() const override { return &native_api_; }
 
   std::unique_ptr<runtime::Memory> allocate(uint64_t bytes) override {
     if (bytes > capabilities_.largest_allocation) return nullptr;
@@ -126,7 +130,7 @@ class CudaDevice final : public runtime::Gpu {
  private:
   /// The right to use the stream.
   struct Turn {
-    explicit Turn(CudaDevice& device) : lock(device.mutex_), current(device.context_) {}
+    explicit Turn(Card& device) : lock(device.mutex_), current(device.context_) {}
     std::lock_guard<std::mutex> lock;
     Current current;
   };
@@ -186,6 +190,8 @@ class CudaDevice final : public runtime::Gpu {
 
   const Context context_;
   const Driver& driver_ = context_.driver;
+  std::string identity_;
+  runtime::NativeApi native_api_;
   Compiler compiler_{*this, context_};
 
   std::mutex mutex_;  // guards the rest
@@ -197,28 +203,8 @@ class CudaDevice final : public runtime::Gpu {
 
 }  // namespace
 
-std::vector<runtime::FoundDevice> discover(const Settings& settings) {
-  std::vector<runtime::FoundDevice> found;
-  auto add_unusable = [&](const std::string& reason) {
-    found.push_back({.info = {.name = "a CUDA driver", .reason = reason}});
-  };
-  try {
-    const Driver driver = open_driver();
-    int count = 0;
-    driver.check(driver.device_count(&count), "count the cards");
-    for (int ordinal = 0; ordinal < count; ++ordinal) {
-      Chip chip = inspect(driver, ordinal, settings);
-      chip.info.id = text("cuda:{}", ordinal);
-      found.push_back({chip.info, chip.device_class,
-                       kPreference * runtime::rough_speed(chip.info, chip.capabilities), chip.uuid,
-                       [chip] { return std::make_unique<CudaDevice>(chip); }});
-    }
-    if (count == 0) add_unusable("NVIDIA's driver found no card");
-  } catch (const Error& error) {
-    add_unusable(error.what());
-  }
-  found.back().info.id = text("cuda:{}", found.size() - 1);
-  return found;
+std::unique_ptr<runtime::Device> open_device(const Chip& chip) {
+  return std::make_unique<Card>(chip);
 }
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

@@ -1,17 +1,15 @@
-#include "backends/cuda/compiler.h"
+#include "backends/cuda_hip/compiler.h"
 
 #include "ir/cuda.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
-std::string Compiler::print(const ir::Kernel& kernel) const {
-  return ir::print_cuda(kernel, context_.chip.compute_capability);
-}
+std::string Compiler::print(const ir::Kernel& kernel) const { return context_.chip.print(kernel); }
 
 std::unique_ptr<runtime::CompiledKernel> Compiler::build(const ir::Kernel& kernel,
                                                          const std::string& source,
                                                          std::string& binary) const {
-  binary = context_.chip.nvrtc->compile(source);
+  binary = context_.chip.rtc->compile(source);
   return load(kernel, binary);
 }
 
@@ -22,14 +20,16 @@ std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel
   const Driver& driver = context_.driver;
   auto loaded = std::make_unique<LoadedKernel>();
   loaded->threads = kernel.threads;
-  loaded->shared_bytes = kernel.shared_bytes();
   Module module = nullptr;
   driver.check(driver.load_module(&module, binary.data()), kAction);
   driver.check(driver.find_function(&loaded->function, module, ir::kCudaEntryPoint), kAction);
-  driver.check(driver.set_function_attribute(loaded->function, kMostDynamicSharedBytes,
-                                             kernel.shared_bytes()),
-               kAction);
+  if (driver.set_function_attribute) {
+    loaded->shared_bytes = kernel.shared_bytes();
+    driver.check(driver.set_function_attribute(loaded->function, kMostDynamicSharedBytes,
+                                               kernel.shared_bytes()),
+                 kAction);
+  }
   return loaded;
 }
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

@@ -1,11 +1,13 @@
-#include "backends/cuda/context.h"
+#include "backends/cuda_hip/context.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
 Context::Context(const Chip& chip) : chip(chip) {
-  driver.check(driver.retain_primary_context(&handle, chip.device), "open the card");
   const Current current(*this);
   driver.check(driver.create_stream(&stream, kNonBlockingStream), "create a stream");
+  if (driver.begin_capture) {
+    driver.check(driver.create_stream(&capture_stream, kNonBlockingStream), "create a stream");
+  }
 }
 
 Event::Event(const Context& context, Timed timed)
@@ -28,4 +30,4 @@ double Event::seconds_since(const Event& start) const {
   return 1e-3 * milliseconds;
 }
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

@@ -3,9 +3,9 @@
 #include <optional>
 #include <span>
 
-#include "backends/cuda/context.h"
+#include "backends/cuda_hip/context.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
 /// Uploads through a ring of pinned pages, so that the host need not wait for the stream.
 class Staging {
@@ -30,4 +30,4 @@ class Staging {
   size_t page_ = 0, used_ = 0;
 };
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

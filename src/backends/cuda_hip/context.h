@@ -2,35 +2,35 @@
 
 #include <memory>
 
-#include "backends/cuda/chip.h"
+#include "backends/cuda_hip/chip.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
-/// A card's primary context, which other libraries in the process share, and our own stream in it.
+/// An open card, which other libraries in the process may share, and our own streams on it.
 struct Context {
   explicit Context(const Chip& chip);
 
   const Chip chip;
   const Driver& driver = chip.driver;
-  ContextHandle handle = nullptr;
+  const CardSwitch card = driver.open_card(chip.device);
   Stream stream = nullptr;
+  /// Runs nothing. Captures need a stream for which no other thread waits.
+  Stream capture_stream = nullptr;
 };
 
-/// Makes a context current on this thread, and afterwards puts back the one that the program had.
-/// It never throws: if the context is broken, so are the calls that follow.
+/// Makes a card current on this thread, and afterwards puts back the one that the program had.
+/// It never throws: if the card is broken, so are the calls that follow.
 class Current {
  public:
-  explicit Current(const Context& context)
-      : driver_(context.driver), pushed_(driver_.push_context(context.handle) == kSuccess) {}
+  explicit Current(const Context& context) : card_(context.card), entered_(card_.enter()) {}
   Current(const Current&) = delete;
   ~Current() {
-    ContextHandle ours = nullptr;
-    if (pushed_) driver_.pop_context(&ours);
+    if (entered_) card_.leave(*entered_);
   }
 
  private:
-  const Driver& driver_;
-  const bool pushed_;
+  const CardSwitch& card_;
+  const std::optional<int> entered_;
 };
 
 /// Owns one of the driver's objects.
@@ -53,4 +53,4 @@ class Event {
   Owned<EventHandle> handle_;
 };
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip

@@ -1,11 +1,11 @@
-#include "backends/cuda/staging.h"
+#include "backends/cuda_hip/staging.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "core/integers.h"
 
-namespace anydnn::cuda {
+namespace anydnn::cuda_hip {
 
 void Staging::upload(Pointer target, std::span<const std::byte> source) {
   constexpr int kAlignment = 256;
@@ -34,4 +34,4 @@ void Staging::turn_page() {
   used_ = 0;
 }
 
-}  // namespace anydnn::cuda
+}  // namespace anydnn::cuda_hip
