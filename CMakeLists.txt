@@ -9,6 +9,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
+if(SKBUILD) # pip is building a wheel
+  include(cmake/wheel_dependencies.cmake)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(VulkanHeaders CONFIG REQUIRED)
 find_package(dlpack CONFIG REQUIRED)
@@ -37,9 +41,12 @@ set_source_files_properties(src/backends/vulkan/spirv.cpp PROPERTIES
 include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
-  enable_testing()
   add_subdirectory(bench)
   add_subdirectory(cli)
+  include(cmake/python.cmake)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
