@@ -7,6 +7,7 @@
 #include "anydnn/ops.h"
 #include "anydnn/profile.h"
 #include "bench/row.h"
+#include "graph/testing.h"
 
 namespace anydnn::bench {
 namespace {
@@ -58,6 +59,7 @@ int steps_per_batch(bool is_kernel, double ms) {
 
 Result measure(const Row& row, Device device, Size size, bool profile) {
   manual_seed(0);
+  graph::testing::set_waits_for_libraries(true);  // so that warming up ends with their verdicts
   const nn::BuildOn here(device);
   const Job job = row.prepare(device, size);
   const bool is_kernel = job.flops > 0 || job.bytes > 0;

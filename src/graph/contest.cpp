@@ -6,19 +6,13 @@
 
 #include "core/fail.h"
 #include "core/settings.h"
+#include "graph/race.h"
 #include "kernels/program/evaluator.h"
 
 namespace anydnn::graph {
 namespace {
 
 constexpr double kFewestFlops = 1e6;
-constexpr int kRounds = 3;
-constexpr double kSecondsPerContest = 0.5;
-/// Short kernels are repeated up to this long, so that the clock can tell them apart.
-constexpr double kSecondsPerTiming = 300e-6;
-constexpr int kMostRepeats = 16;
-/// An entrant this much slower than the leader gets no further round.
-constexpr double kHopeless = 1.2;
 
 /// Bits that are small, varied, finite numbers in every floating type. Zeros would run too fast.
 std::span<const std::byte> noise() {
@@ -104,9 +98,7 @@ std::optional<kernels::Candidate> Contest::run() {
   }
 
   const runtime::Bindings bindings{buffers, scalars_};
-  double spent = gpu_.time(*gpu_.record(entrants_[0].dispatches), bindings);
-  const int repeats =
-      static_cast<int>(std::clamp<double>(kSecondsPerTiming / spent, 1, kMostRepeats));
+  const int repeats = Race::repeats_for(gpu_.time(*gpu_.record(entrants_[0].dispatches), bindings));
   std::vector<std::unique_ptr<runtime::Recording>> recordings;
   for (const Launches& entrant : entrants_) {
     std::vector<runtime::Dispatch> dispatches;
@@ -117,35 +109,16 @@ std::optional<kernels::Candidate> Contest::run() {
     recordings.push_back(gpu_.record(std::move(dispatches)));
   }
 
-  // A GPU's clock can change fivefold from one moment to the next. So each entrant is timed between
-  // two timings of the leader, and judged by the median of its ratios to them.
-  auto time = [&](size_t entrant) {
-    const double seconds = gpu_.time(*recordings[entrant], bindings);
-    spent += seconds;
-    return seconds;
-  };
-  size_t leader = 0;
-  for (size_t i = 1; i < entrants_.size() && spent < kSecondsPerContest; ++i) {
-    std::vector<double> ratios;
-    double before = time(leader), seconds = 0;
-    while (ratios.size() < kRounds) {
-      seconds = time(i);
-      const double after = time(leader);
-      ratios.push_back(2 * seconds / (before + after));
-      if (seconds > kHopeless * std::max(before, after)) break;
-      before = after;
-    }
-    std::ranges::sort(ratios);
-    const double ratio = ratios[ratios.size() / 2];
-    if (ratio < 1) leader = i;
-    if (!logs(LogLevel::Info)) continue;
+  auto time = [&](size_t i) { return gpu_.time(*recordings[i], bindings); };
+  auto takes_lead = [&](size_t i, double seconds, double ratio) {
     Dims numbers;
     for (int32_t number : entrants_[i].candidate) numbers.push_back(number);
     log(LogLevel::Info,
         text("tuning {}: {} takes {:.1f} us, {:.2f} of the best before it",
              entrants_[i].dispatches[0].name, numbers, seconds / repeats * 1e6, ratio));
-  }
-  return entrants_[leader].candidate;
+    return ratio < 1;
+  };
+  return entrants_[Race{entrants_.size(), time, takes_lead}.winner()].candidate;
 }
 
 }  // namespace anydnn::graph

@@ -17,15 +17,24 @@ constexpr int64_t kMostEarlyBytes = int64_t{128} << 20;
 class GpuExecutable : public Executable {
  public:
   GpuExecutable(runtime::Gpu& gpu, const std::vector<OrderedTask>& tasks,
-                const std::vector<Slot>& slots, int forced_candidate)
+                const std::vector<Slot>& slots, const Recipes& recipes, int forced_candidate)
       : gpu_(gpu), tasks_(tasks), slots_(slots), forced_(forced_candidate) {
-    schedule(compile_tasks());
+    schedule(compile_tasks(recipes));
   }
 
   void run(const runtime::Bindings& bindings, bool replay) override {
     if (dispatches_.empty()) return;
     if (!replay || !recording_) recording_ = gpu_.record(dispatches_);
-    gpu_.submit(*recording_, bindings);
+    try {
+      gpu_.submit(*recording_, bindings);
+    } catch (const runtime::CallFailure& failure) {
+      finish_without_libraries(failure, bindings);
+    }
+  }
+
+  double time(const runtime::Bindings& bindings) override {
+    if (!recording_) recording_ = gpu_.record(dispatches_);
+    return gpu_.time(*recording_, bindings);
   }
 
   bool tune() override {
@@ -42,8 +51,43 @@ class GpuExecutable : public Executable {
  private:
   int fault_slot() const { return static_cast<int>(slots_.size()); }
 
+  /// Queues the rest of a run, with the built-in kernel for the failed call and every later one.
+  void finish_without_libraries(const runtime::CallFailure& failure,
+                                const runtime::Bindings& bindings) {
+    std::vector<runtime::Address> buffers(bindings.buffers.begin(), bindings.buffers.end());
+    std::vector<runtime::Block> blocks;
+    std::vector<runtime::Dispatch> rest;
+    std::vector<bool> replaced(tasks_.size());
+    for (size_t i = 0, counted = 0; i < dispatches_.size(); ++i) {
+      if (dispatches_[i].groups == 0 || counted++ < failure.dispatch) continue;
+      const int owner = owners_[i];
+      if (rest.empty()) failures.emplace(owner, failure.what());
+      if (replaced[owner]) continue;
+      if (!dispatches_[i].call) {
+        rest.push_back(dispatches_[i]);
+        continue;
+      }
+      replaced[owner] = true;
+      const Task& task = tasks_[owner].task;
+      Launches built_in(gpu_, task, candidates_of(task)[0], fault_slot(),
+                        static_cast<int>(buffers.size()));
+      const std::string refusal = compile(gpu_, std::array{&built_in});
+      if (built_in.refused()) refuse(task, refusal);
+      for (uint64_t bytes : built_in.scratch_bytes)
+        buffers.push_back(blocks.emplace_back(gpu_.pool().allocate(bytes)).address());
+      rest.insert(rest.end(), built_in.dispatches.begin(), built_in.dispatches.end());
+    }
+    for (runtime::Dispatch& dispatch : rest) dispatch.barrier = true;
+    gpu_.submit(*gpu_.record(std::move(rest)), {buffers, bindings.scalars});
+  }
+
+  [[noreturn]] void refuse(const Task& task, const std::string& refusal) const {
+    fail(ErrorKind::Device, "{} could not compile a kernel for {}: {}", gpu_.info().id,
+         describe(task), refusal);
+  }
+
   /// A task whose kernel the driver refuses moves on to its next candidate.
-  std::vector<std::optional<Launches>> compile_tasks() {
+  std::vector<std::optional<Launches>> compile_tasks(const Recipes& recipes) {
     std::vector<std::optional<Launches>> lowered(tasks_.size());
     std::string refusal;
     for (size_t attempt = 0;; ++attempt) {
@@ -51,15 +95,19 @@ class GpuExecutable : public Executable {
       for (size_t i = 0; i < tasks_.size(); ++i) {
         const Task& task = tasks_[i].task;
         if (is_idle(task) || (lowered[i] && !lowered[i]->refused())) continue;
-        const std::vector<kernels::Candidate> candidates = candidates_of(task);
-        if (attempt == candidates.size()) {
-          fail(ErrorKind::Device, "{} could not compile a kernel for {}: {}", gpu_.info().id,
-               describe(task), refusal);
+        const auto recipe = recipes.find(static_cast<int>(i));
+        const size_t tried = attempt - (recipe != recipes.end());
+        if (attempt == 0 && recipe != recipes.end()) {
+          pending.push_back(
+              &lowered[i].emplace(gpu_, task, recipe->second, fault_slot(), fault_slot() + 1));
+          continue;
         }
+        const std::vector<kernels::Candidate> candidates = candidates_of(task);
+        if (tried == candidates.size()) refuse(task, refusal);
         if (attempt == 0 && candidates.size() > 1)
           first_choices_.emplace_back(&task, candidates[0]);
         pending.push_back(
-            &lowered[i].emplace(gpu_, task, candidates[attempt], fault_slot(), fault_slot() + 1));
+            &lowered[i].emplace(gpu_, task, candidates[tried], fault_slot(), fault_slot() + 1));
       }
       if (pending.empty()) return lowered;
       refusal = compile(gpu_, pending);
@@ -86,7 +134,7 @@ class GpuExecutable : public Executable {
 
   /// Deals launches into waves, with barriers only between those.
   void schedule(std::vector<std::optional<Launches>> lowered) {
-    std::vector<std::vector<runtime::Dispatch>> by_wave(1);
+    std::vector<std::vector<std::pair<int, runtime::Dispatch>>> by_wave(1);
     std::vector<bool> exists(slots_.size());
     int64_t early_bytes = 0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
@@ -115,7 +163,7 @@ class GpuExecutable : public Executable {
           }
         }
         if (wave >= by_wave.size()) by_wave.resize(wave + 1);
-        by_wave[wave].push_back(std::move(dispatch));
+        by_wave[wave].emplace_back(i, std::move(dispatch));
       }
       waves.push_back({first, wave});
       for (uint64_t scratch_bytes : lowered[i]->scratch_bytes) {
@@ -123,9 +171,10 @@ class GpuExecutable : public Executable {
             {fault_slot() + 1 + static_cast<int>(scratch.size()), scratch_bytes, first, wave});
       }
     }
-    for (std::vector<runtime::Dispatch>& wave : by_wave) {
-      for (runtime::Dispatch& dispatch : wave) {
-        dispatch.barrier = &dispatch == wave.data();
+    for (auto& wave : by_wave) {
+      for (auto& [task, dispatch] : wave) {
+        dispatch.barrier = &dispatch == &wave[0].second;
+        owners_.push_back(task);
         dispatches_.push_back(std::move(dispatch));
       }
     }
@@ -138,6 +187,7 @@ class GpuExecutable : public Executable {
   const int forced_;
   std::vector<std::pair<const Task*, kernels::Candidate>> first_choices_;
   std::vector<runtime::Dispatch> dispatches_;
+  std::vector<int> owners_;  // the task of each dispatch
   std::unique_ptr<runtime::Recording> recording_;
 };
 
@@ -152,8 +202,8 @@ bool fuses_attention(runtime::Device& device, DType type, int64_t key_size, int6
 std::unique_ptr<Executable> make_gpu_executable(runtime::Gpu& gpu,
                                                 const std::vector<OrderedTask>& tasks,
                                                 const std::vector<Slot>& slots,
-                                                int forced_candidate) {
-  return std::make_unique<GpuExecutable>(gpu, tasks, slots, forced_candidate);
+                                                const Recipes& recipes, int forced_candidate) {
+  return std::make_unique<GpuExecutable>(gpu, tasks, slots, recipes, forced_candidate);
 }
 
 }  // namespace anydnn::graph

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "libraries/tasks.h"
+
 namespace anydnn::graph {
 
 Launches::Launches(const runtime::Gpu& gpu, const Task& task, const kernels::Candidate& candidate,
@@ -9,19 +11,48 @@ Launches::Launches(const runtime::Gpu& gpu, const Task& task, const kernels::Can
     : candidate(candidate) {
   kernels::Lowering lowering(gpu.capabilities(), fault_slot, first_scratch_slot);
   kernels::lower(task, candidate, lowering);
-  pending = std::move(lowering.launches);
-  scratch_bytes = std::move(lowering.scratch_bytes);
+  take(lowering, describe(task));
+}
+
+Launches::Launches(const runtime::Gpu& gpu, const Task& task, const libraries::Recipe& recipe,
+                   int fault_slot, int first_scratch_slot) {
+  const libraries::Recipe placed = libraries::with_scratch_at(recipe, first_scratch_slot);
   const std::string name = describe(task);
-  for (kernels::Launch& launch : pending) {
+  kernels::Lowering lowering(gpu.capabilities(), fault_slot, first_scratch_slot);
+  lowering.scratch_bytes = recipe.scratch_bytes;
+  auto add = [&](const std::vector<Task>& tasks) {
+    for (const Task& each : tasks)
+      kernels::lower(each, kernels::candidates(each, gpu.capabilities())[0], lowering);
+    take(lowering, name);
+  };
+  add(placed.before);
+  runtime::Dispatch call{.name = name + " by " + recipe.name,
+                         .flops = libraries::flops_of(task),
+                         .bytes = libraries::bytes_of(task),
+                         .call = recipe.call.get()};
+  for (const Operand& operand : placed.operands) {
+    using Kind = ir::Argument::Kind;
+    call.arguments.push_back({operand.kind == OperandKind::Scalar ? Kind::Scalar : Kind::Buffer,
+                              operand.slot, operand.layout.offset * size_of(operand.dtype)});
+  }
+  dispatches.push_back(std::move(call));
+  add(placed.after);
+}
+
+void Launches::take(kernels::Lowering& lowering, const std::string& name) {
+  for (kernels::Launch& launch : lowering.launches) {
     const std::string part = dispatches.empty() ? "" : " #" + std::to_string(dispatches.size() + 1);
     dispatches.push_back({nullptr, name + part, launch.groups, std::move(launch.arguments),
                           launch.waits, launch.flops, launch.bytes});
+    pending.push_back(std::move(launch));
   }
+  lowering.launches.clear();
+  scratch_bytes = lowering.scratch_bytes;
 }
 
 bool Launches::refused() const {
-  return std::ranges::any_of(dispatches,
-                             [](const runtime::Dispatch& item) { return !item.kernel; });
+  return std::ranges::any_of(
+      dispatches, [](const runtime::Dispatch& item) { return !item.kernel && !item.call; });
 }
 
 std::string compile(runtime::Gpu& gpu, std::span<Launches* const> tasks) {
@@ -33,7 +64,9 @@ std::string compile(runtime::Gpu& gpu, std::span<Launches* const> tasks) {
   const std::vector<const runtime::CompiledKernel*> compiled = gpu.compile(kernels, error);
   auto next = compiled.begin();
   for (Launches* task : tasks) {
-    for (size_t i = 0; i < task->pending.size(); ++i) task->dispatches[i].kernel = *next++;
+    for (runtime::Dispatch& dispatch : task->dispatches) {
+      if (!dispatch.call && !task->pending.empty()) dispatch.kernel = *next++;
+    }
     task->pending = {};
   }
   return error;

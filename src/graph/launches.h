@@ -5,21 +5,27 @@
 #include <vector>
 
 #include "kernels/lower.h"
+#include "libraries/library.h"
 #include "runtime/gpu.h"
 
 namespace anydnn::graph {
 
-/// One task, lowered under one candidate.
+/// One task, lowered under one candidate or as a library's recipe.
 struct Launches {
   Launches(const runtime::Gpu& gpu, const Task& task, const kernels::Candidate& candidate,
            int fault_slot, int first_scratch_slot);
+  Launches(const runtime::Gpu& gpu, const Task& task, const libraries::Recipe& recipe,
+           int fault_slot, int first_scratch_slot);
 
-  kernels::Candidate candidate;
+  kernels::Candidate candidate = {};
   std::vector<kernels::Launch> pending;  // until they are compiled
   std::vector<runtime::Dispatch> dispatches;
   std::vector<uint64_t> scratch_bytes;
 
   bool refused() const;
+
+ private:
+  void take(kernels::Lowering& lowering, const std::string& name);
 };
 
 /// Compiles them all in parallel. Returns the message of a refusal, if there was one.

@@ -41,6 +41,7 @@ Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
   // Two are kept for the fault record and scratch space.
   if (device.gpu()) buffers = std::min(buffers, device.capabilities().buffers_per_kernel - 2);
   tasks_ = fuse(trace, {options.fusion, buffers});
+  if (options.forced_candidate >= 0) stand_ins_.force(options.forced_candidate);
   build();
   ++device.totals().plans_built;
   if (logs(LogLevel::Info)) {
@@ -50,9 +51,8 @@ Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
 }
 
 void Plan::build() {
-  executable_ = device_.gpu()
-                    ? make_gpu_executable(*device_.gpu(), tasks_, slots_, options_.forced_candidate)
-                    : make_cpu_executable(device_, tasks_, slots_);
+  executable_ =
+      make_executable(device_, tasks_, slots_, stand_ins_.recipes(), options_.forced_candidate);
   has_run_ = false;
   temporaries = executable_->scratch;
   buffer_count = static_cast<int>(slots_.size() + 1 + temporaries.size());
@@ -77,10 +77,17 @@ void Plan::build() {
 }
 
 void Plan::prepare_run() {
-  if (++uses_ == kHotUses && options_.forced_candidate < 0 && settings().enabled(Feature::Tuning) &&
-      executable_->tune()) {
-    build();
+  bool changed = !executable_->failures.empty();
+  for (const auto& [task, message] : executable_->failures) {
+    log(LogLevel::Warning,
+        text("the built-in kernel takes {} back: {}", describe(tasks_[task].task), message));
+    stand_ins_.withdraw(task);
   }
+  if (++uses_ == kHotUses && options_.forced_candidate < 0 && settings().enabled(Feature::Tuning)) {
+    stand_ins_.invite();  // first, so that libraries load while the built-in kernels are tuned
+    changed |= executable_->tune();
+  }
+  if (stand_ins_.review() || changed) build();
 }
 
 void Plan::run(const runtime::Bindings& bindings) {

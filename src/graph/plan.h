@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/executable.h"
+#include "graph/stand_ins.h"
 #include "graph/trace.h"
 
 namespace anydnn::graph {
@@ -34,6 +35,7 @@ class Plan {
   PlanOptions options_;
   std::vector<Slot> slots_;
   std::vector<OrderedTask> tasks_;
+  StandIns stand_ins_{device_, tasks_};
   std::unique_ptr<Executable> executable_;
   int64_t uses_ = 0;
   bool has_run_ = false;

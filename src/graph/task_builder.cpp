@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/axes.h"
+#include "core/tidy.h"
 
 namespace anydnn::graph {
 namespace {
@@ -25,7 +25,8 @@ class ProgramBuilder {
     for (const Written& written : written_) {
       if (written.needed) program.stores.push_back(written.store);
     }
-    keep_used_steps(program);
+    program.steps = steps_;
+    drop_unused_steps(program);
     order_axes(program);
     return program;
   }
@@ -108,46 +109,13 @@ class ProgramBuilder {
                                [&](int arg) { return arg >= 0 && !steps_[arg].per_row; });
   }
 
-  void keep_used_steps(Program& program) const {
-    std::vector<bool> used(steps_.size());
-    for (const Store& store : program.stores) used[store.step] = true;
-    for (int i = static_cast<int>(steps_.size()) - 1; i >= 0; --i) {
-      // Kernels rely on a reduction to order a row's reads before its stores.
-      if (steps_[i].kind == StepKind::Reduce) used[i] = true;
-      for (int arg : steps_[i].args) {
-        if (used[i] && arg >= 0) used[arg] = true;
-      }
-    }
-    std::vector<int> renumbered(steps_.size());
-    for (int i = 0; i < steps_.size(); ++i) {
-      if (!used[i]) continue;
-      renumbered[i] = static_cast<int>(program.steps.size());
-      for (int& arg : program.steps.emplace_back(steps_[i]).args) {
-        if (arg >= 0) arg = renumbered[arg];
-      }
-    }
-    for (Store& store : program.stores) store.step = renumbered[store.step];
-  }
-
   /// Temporaries have gone by now, so only the operands in memory shape the axes.
   void order_axes(Program& program) const {
-    const std::vector<Operand*> operands = program.operands();
-    Dims order = group_.anchor_strides;
-    std::vector<Dims*> strides = {&order};
-    for (Operand* operand : operands) strides.push_back(&operand->layout.strides);
+    const Dims& order = group_.anchor_strides;
     const Operand* largest = program.largest_operand();
     const Dims leader = group_.anchor < 0 && largest ? largest->layout.strides : order;
-
-    Dims reduced = group_.reduced;
     program.sizes = group_.sizes;
-    simplify_axes(program.sizes, reduced, leader, strides);
-    program.reduced_rank = static_cast<int>(std::ranges::count(reduced, 1));
-    if (group_.reduces && program.reduced_rank == 0 && program.sizes.size() < kMaxRank) {
-      program.sizes.push_back(1);
-      program.reduced_rank = 1;
-      for (Dims* s : strides) s->push_back(0);
-    }
-    for (Operand* operand : operands) operand->layout.sizes = program.sizes;
+    tidy_axes(program, group_.reduced, leader, group_.reduces, order);
   }
 
   const Group& group_;

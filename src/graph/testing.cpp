@@ -13,6 +13,8 @@ void testing::set_guarded(bool enabled) { switches().guarded = enabled; }
 
 void testing::set_unfused(bool enabled) { switches().unfused = enabled; }
 
+void testing::set_waits_for_libraries(bool enabled) { switches().waits_for_libraries = enabled; }
+
 void testing::force_candidate(int index) {
   switches().forced_candidate = index;
   if (index == 0) switches().most_candidates = 1;

@@ -10,6 +10,9 @@ void set_guarded(bool enabled);
 /// Turns fusion off, as ANYDNN_DISABLE=fusion does.
 void set_unfused(bool enabled);
 
+/// Has a hot plan wait for vendor libraries to load, instead of going on with the built-in kernels.
+void set_waits_for_libraries(bool enabled);
+
 /// Makes every tunable task take candidate `index`, modulo their number; -1 ends it.
 void force_candidate(int index);
 

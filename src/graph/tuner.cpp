@@ -1,7 +1,6 @@
 #include "graph/tuner.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <mutex>
 #include <thread>
@@ -10,6 +9,7 @@
 #include "core/fail.h"
 #include "core/settings.h"
 #include "graph/contest.h"
+#include "libraries/tasks.h"
 #include "runtime/disk_cache.h"
 #include "runtime/profiler.h"
 
@@ -19,12 +19,6 @@ namespace {
 constexpr std::string_view kCacheKind = "tuning";
 /// What a plan leaves untuned in this time waits for another plan or process.
 constexpr double kSecondsPerPlan = 30;
-
-/// Sizes within about a quarter of each other share a bucket.
-int64_t bucket(int64_t size) {
-  const int dropped = std::max(0, static_cast<int>(std::bit_width<uint64_t>(size)) - 3);
-  return size >> dropped << dropped;
-}
 
 }  // namespace
 
@@ -38,14 +32,7 @@ Tuner& Tuner::of(runtime::Gpu& gpu) {
 Digest Tuner::key_of(const Node& anchor, std::vector<kernels::Candidate> candidates) const {
   std::string key = gpu_.identity();
   key.append(reinterpret_cast<const char*>(&anchor.primitive), sizeof(Primitive));
-  for (const Operand& input : anchor.inputs) {
-    const auto& [sizes, strides, offset] = input.layout;
-    key += text("|{}", input.dtype);
-    for (int axis = 0; axis < sizes.size(); ++axis) {
-      const int alignment = std::countr_zero<uint64_t>(strides[axis] | offset | 8);
-      key += text(" {}:{}", bucket(sizes[axis]), strides[axis] == 1 ? -1 : alignment);
-    }
-  }
+  for (const Operand& input : anchor.inputs) key += libraries::rough_key(input);
   // With the candidates in the key, an entry is never read against another list.
   std::ranges::sort(candidates);
   key.append(reinterpret_cast<const char*>(candidates.data()), std::span(candidates).size_bytes());

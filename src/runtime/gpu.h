@@ -19,7 +19,7 @@ struct CompiledKernel {
   size_t parameters = 0;
 };
 
-/// A prepared call into a vendor's library. It lives as long as its device.
+/// A prepared call into a vendor's library. It outlives the recordings that refer to it.
 class LibraryCall {
  public:
   virtual ~LibraryCall() = default;

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <future>
+
+#include "core/hash.h"
+#include "libraries/cut.h"
+
+namespace anydnn::graph {
+
+/// The vendor libraries' bid for one exact task. Use it under the lock of the device's stream.
+class Challenge {
+ public:
+  /// The one that all equal tasks share, or null if no library may take the task. A new one has the
+  /// libraries prepare their recipes in the background. `task` is a DetachedTask's. With
+  /// `exhaustive`, the task's size and earlier verdicts rule nothing out.
+  static Challenge* of(runtime::Device& device, const Task& task, bool exhaustive);
+
+  /// Once the recipes are ready, checks and times them. Returns whether that has been done.
+  bool settle(bool wait);
+  /// Null while the built-in kernel stands.
+  const libraries::Recipe* winner() const { return winner_ && !forfeited_ ? &*winner_ : nullptr; }
+  /// Gives the task back to the built-in kernel, for the rest of the process.
+  void forfeit() { forfeited_ = true; }
+
+  /// Every recipe that agrees with the built-in kernel. It waits for them.
+  const std::vector<libraries::Recipe>& candidates();
+
+ private:
+  struct Entrant {
+    const libraries::Cut* cut;
+    libraries::Recipe recipe;  // for the cut's problem, with its library in its name
+  };
+
+  Challenge(runtime::Device& device, Task task, std::vector<libraries::Cut> cuts, bool exhaustive);
+
+  void gather(bool exhaustive);
+  void collect_offers(std::string_view only);
+  bool agrees(const Entrant& entrant);
+  const Entrant* race();
+  void warn(const std::string& name, const std::string& what) const;
+
+  runtime::Device& device_;
+  const Task task_;
+  const std::vector<libraries::Cut> cuts_;
+  std::future<void> gathering_;  // until it is ready, the next three belong to the loader
+  Digest key_;
+  bool remembered_ = false;
+  std::vector<Entrant> entrants_;
+  std::optional<libraries::Recipe> winner_;
+  bool forfeited_ = false;
+  std::vector<libraries::Recipe> candidates_;
+};
+
+}  // namespace anydnn::graph

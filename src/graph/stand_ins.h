@@ -1,0 +1,42 @@
+#pragma once
+
+#include "graph/challenge.h"
+#include "graph/executable.h"
+#include "libraries/tasks.h"
+
+namespace anydnn::graph {
+
+/// Which of a plan's tasks run in vendor libraries.
+class StandIns {
+ public:
+  StandIns(runtime::Device& device, const std::vector<OrderedTask>& tasks)
+      : device_(device), tasks_(tasks) {}
+
+  /// Has the libraries prepare their bids, in the background.
+  void invite() { enter(false); }
+  /// Judges the bids that are ready. Returns true once, when all are judged and some have won.
+  bool review();
+  /// Numbers each task's recipes after its built-in candidates, as testing::force_candidate() does.
+  void force(int candidate);
+  /// Gives a task whose library has failed back to the built-in kernel.
+  void withdraw(int task);
+
+  const Recipes& recipes() const { return recipes_; }
+
+ private:
+  struct Entry {
+    int task;
+    libraries::DetachedTask detached;
+    Challenge* challenge;
+  };
+
+  void enter(bool exhaustive);
+
+  runtime::Device& device_;
+  const std::vector<OrderedTask>& tasks_;
+  std::vector<Entry> entries_;
+  size_t settled_ = 0;
+  Recipes recipes_;
+};
+
+}  // namespace anydnn::graph

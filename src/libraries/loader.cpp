@@ -1,0 +1,72 @@
+#include "libraries/loader.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace anydnn::libraries {
+namespace {
+
+struct Loader {
+  const pid_t process = getpid();
+  std::mutex mutex;
+  std::deque<std::packaged_task<void()>> jobs;
+  std::atomic<bool> running = false, stopping = false;
+
+  void work() {
+    std::unique_lock lock(mutex);
+    while (!jobs.empty() && !stopping) {
+      std::packaged_task<void()> job = std::move(jobs.front());
+      jobs.pop_front();
+      lock.unlock();
+      job();
+      lock.lock();
+    }
+    running = false;
+  }
+};
+
+std::atomic<Loader*> current = nullptr;
+
+/// A library must not be torn down under a call into it.
+void stop() {
+  Loader* loader = current;
+  if (!loader || loader->process != getpid()) return;
+  loader->stopping = true;
+  while (loader->running) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+// The main thread's locals go before any static object, even those of libraries opened later.
+const bool stops_with_main_thread = [] {
+  thread_local struct Stop {
+    ~Stop() { stop(); }
+  } at_exit;
+  return true;
+}();
+
+/// The child of a fork has no worker, and gets a loader of its own.
+Loader& loader() {
+  Loader* found = current;
+  if (found && found->process == getpid()) return *found;
+  auto fresh = std::make_unique<Loader>();
+  if (!current.compare_exchange_strong(found, fresh.get())) return *found;
+  std::atexit(stop);
+  return *fresh.release();
+}
+
+}  // namespace
+
+std::future<void> in_background(std::function<void()> job) {
+  Loader& ours = loader();
+  std::scoped_lock lock(ours.mutex);
+  ours.stopping = false;  // if set, the thread that loaded anydnn has ended, but not the process
+  if (!ours.running) std::thread([&ours] { ours.work(); }).detach();
+  ours.running = true;
+  return ours.jobs.emplace_back(std::move(job)).get_future();
+}
+
+}  // namespace anydnn::libraries

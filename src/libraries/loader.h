@@ -1,0 +1,12 @@
+#pragma once
+
+#include <functional>
+#include <future>
+
+namespace anydnn::libraries {
+
+/// Runs jobs in order on a thread of their own, so that the built-in kernels go on while a library
+/// loads or compiles. At exit the running job is awaited, and the others never start.
+std::future<void> in_background(std::function<void()> job);
+
+}  // namespace anydnn::libraries

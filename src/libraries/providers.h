@@ -1,0 +1,14 @@
+#pragma once
+
+#include "libraries/library.h"
+#include "runtime/library.h"
+
+namespace anydnn::libraries {
+
+/// Every library that anydnn can use.
+std::vector<Provider> providers();
+
+/// Opens the first of these files that is installed. Throws if none is.
+runtime::Library open_installed(const std::vector<std::string>& names);
+
+}  // namespace anydnn::libraries
