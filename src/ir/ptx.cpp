@@ -65,11 +65,18 @@ std::string load_blocks(bool transposed) {
               transposed ? "_transposed" : "", transposed ? ".trans" : "");
 }
 
+// With a size of 0 nothing is read, and the target is filled with zeros.
+constexpr const char* kStartCopy = R"(void start_copy(uint target, size_t source, bool reads) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+      :: "r"(target), "l"(source), "r"(reads ? 16u : 0u) : "memory");
+}
+)";
+
 }  // namespace
 
 void add_ptx_capabilities(int compute_capability, Capabilities& can) {
   can.fp16 = true;
-  can.bf16 = compute_capability >= kAmpere;
+  can.bf16 = can.async_copies = compute_capability >= kAmpere;
   if (compute_capability < kTuring) return;
   can.matrix_layout = MatrixLayout::NvidiaMma;
   can.matrix_row_operations = true;
@@ -93,6 +100,7 @@ std::string ptx_functions(const Kernel& kernel, int compute_capability,
   define_for(Op::LaneMultiplyAdd, multiply_add(kernel.matrix.bfloat, compute_capability));
   define_for(Op::LaneLoadBlocks, load_blocks(false));
   define_for(Op::LaneLoadBlocks, load_blocks(true));
+  define_for(Op::StartCopy, kStartCopy);
   return result;
 }
 
@@ -106,6 +114,13 @@ std::string spell_ptx(const Instruction& instruction, std::span<const std::strin
     case Op::LaneLoadBlocks:
       return text("load_blocks{}(SHARED_ADDRESS(shared{}) + {} * 16u)",
                   immediate % 2 == 1 ? "_transposed" : "", immediate / 2, args[0]);
+    case Op::StartCopy:
+      return text(
+          "start_copy(SHARED_ADDRESS(shared{}) + {} * 16u, (size_t){} + (size_t){} * {}, {})",
+          immediate >> 16, args[2], args[0], args[1], immediate >> 8 & 0xFF, args[3]);
+    case Op::CloseCopies: return R"(asm volatile("cp.async.commit_group;" ::: "memory"))";
+    case Op::AwaitCopies:
+      return text(R"(asm volatile("cp.async.wait_group {};" ::: "memory"))", immediate);
     default: return {};
   }
 }

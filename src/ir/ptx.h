@@ -17,8 +17,9 @@ void add_ptx_capabilities(int compute_capability, Capabilities& can);
 std::string ptx_functions(const Kernel& kernel, int compute_capability,
                           std::string_view qualifiers);
 
-/// Spells PackHalves, PackBfloats, UnpackHalf, LaneMultiplyAdd and LaneLoadBlocks, and gives
-/// nothing for other operations. The dialect defines SHARED_ADDRESS(pointer), which gives a uint.
+/// Spells the packing of halves, matrix instructions and asynchronous copies, and gives nothing for
+/// other operations.
+/// The dialect defines SHARED_ADDRESS(pointer), which gives a uint.
 std::string spell_ptx(const Instruction& instruction, std::span<const std::string> args);
 
 }  // namespace anydnn::ir

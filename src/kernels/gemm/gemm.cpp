@@ -26,6 +26,11 @@ class Feed {
     stager_.fetch(batch, along_rows_ ? block_start_ : depth, along_rows_ ? depth : block_start_);
   }
   void commit(Value buffer) const { stager_.commit(home_.moved_by(buffer)); }
+  bool can_copy() const { return stager_.can_copy_to(home_); }
+  void start_copy(Value batch, Value depth, Value buffer) const {
+    stager_.start_copy(batch, along_rows_ ? block_start_ : depth,
+                       along_rows_ ? depth : block_start_, home_.moved_by(buffer));
+  }
   Factor factor(Value buffer) const { return {home_.moved_by(buffer), team_start_, along_rows_}; }
 
  private:
@@ -68,6 +73,13 @@ class GemmKernel {
   }
 
  private:
+  /// A workgroup's walk along the depth.
+  struct Sweep {
+    const Feed &left, &right;
+    Value first, end;
+    std::function<void(Value buffer)> multiply;
+  };
+
   Divisor::Result divide(Value index, int64_t count) { return b_.any_divisor(count).divide(index); }
 
   Tile multiply() {
@@ -85,24 +97,63 @@ class GemmKernel {
                     team_m_);
     const Feed right(b_, product_.right, layout_.right, ragged,
                      home(layout_.left_packs, layout_.right), block_n_, team_n_);
-    auto fetch = [&](Value depth) {
-      left.fetch(batch_, depth);
-      right.fetch(batch_, depth);
-    };
+    const Sweep sweep{
+        left, right, first, end, [&](Value buffer) {
+          sum.set(tiles_->multiply_add(sum.get(), left.factor(buffer), right.factor(buffer), step));
+        }};
+    if (layout_.config.buffers > 2 && left.can_copy() && right.can_copy()) {
+      sweep_with_copies(sweep);
+    } else {
+      sweep_through_registers(sweep);
+    }
+    return sum.get();
+  }
 
-    fetch(first);
-    const bool alternates = layout_.config.buffers == 2;
-    b_.loop(first, end, step, [&](Value depth) {
+  void sweep_through_registers(const Sweep& sweep) {
+    const int step = layout_.config.depth;
+    auto fetch = [&](Value depth) {
+      sweep.left.fetch(batch_, depth);
+      sweep.right.fetch(batch_, depth);
+    };
+    fetch(sweep.first);
+    const bool alternates = layout_.config.buffers > 1;
+    b_.loop(sweep.first, sweep.end, step, [&](Value depth) {
       const Value buffer = alternates ? depth / step % 2 * layout_.stage_packs : b_.u32(0);
-      left.commit(buffer);
-      right.commit(buffer);
+      sweep.left.commit(buffer);
+      sweep.right.commit(buffer);
       b_.barrier();
-      b_.when(depth + step < end, [&] { fetch(depth + step); });
-      sum.set(tiles_->multiply_add(sum.get(), left.factor(buffer), right.factor(buffer), step));
+      b_.when(depth + step < sweep.end, [&] { fetch(depth + step); });
+      sweep.multiply(buffer);
       if (!alternates) b_.barrier();
     });
     if (alternates) b_.barrier();
-    return sum.get();
+  }
+
+  /// One buffer is multiplied while copies fill all the others.
+  void sweep_with_copies(const Sweep& sweep) {
+    const int step = layout_.config.depth, ahead = layout_.config.buffers - 1;
+    auto copy = [&](Value depth, Value buffer, Value wanted) {
+      b_.when(wanted, [&] {
+        sweep.left.start_copy(batch_, depth, buffer);
+        sweep.right.start_copy(batch_, depth, buffer);
+      });
+      b_.emit(ir::Op::CloseCopies, Type::Void, {});
+    };
+    for (int i = 0; i < ahead; ++i) {
+      const Value depth = sweep.first + i * step;
+      copy(depth, b_.u32(i * layout_.stage_packs), i == 0 ? b_.boolean(true) : depth < sweep.end);
+    }
+    const Value last = b_.u32(ahead * layout_.stage_packs);
+    const Variable spent(last);
+    b_.loop(sweep.first, sweep.end, step, [&](Value depth) {
+      b_.emit(ir::Op::AwaitCopies, Type::Void, {}, ahead - 1);
+      b_.barrier();
+      const Value later = depth + ahead * step;
+      copy(later, spent.get(), later < sweep.end);
+      spent.set(select(spent.get() == last, 0, spent.get() + layout_.stage_packs));
+      sweep.multiply(spent.get());
+    });
+    b_.barrier();
   }
 
   void write(const Tile& sum, const Program& program) {

@@ -10,7 +10,7 @@ namespace anydnn::kernels {
 struct GemmConfig {
   int32_t m, n, depth;  // a workgroup's block
   int32_t teams_m, teams_n;
-  int32_t buffers;  // two save a barrier per step
+  int32_t buffers;  // two save a barrier per step; more are filled by asynchronous copies
   int32_t matrix_units = 0;
   /// The depth is split until there are this many workgroups per compute unit. 0 never splits.
   int32_t occupancy = 0;

@@ -49,31 +49,56 @@ Stager::Place Stager::place_of(int pack) const {
   return {item / per_row, item % per_row * pack_, exists};
 }
 
-void Stager::fetch(Value batch, Value first_row, Value first_column) const {
+Stager::Source Stager::source_of(Value batch, Value row_index, Value column_index,
+                                 bool always_zero) const {
+  Value valid = b_.boolean(true);
+  auto locate = [&](const Indexer& indexer, Side side, Value index, Value count, int run) {
+    if (!always_zero && !side.zero_past_edge) return indexer(min(index, count - run));
+    valid = valid & (index < count);
+    return indexer(index);
+  };
   const Value start = offset_ + batches_(batch).offset;
+  const auto row = locate(rows_, row_side_, row_index, row_count_, 1);
+  const auto column = locate(columns_, column_side_, column_index, column_count_, run_);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!extent_[axis].defined()) continue;
+    // Places before the start wrap round to huge numbers.
+    valid = valid & (origin_[axis] + row.spatial[axis] + column.spatial[axis] < extent_[axis]);
+  }
+  return {start + row.offset + column.offset, valid};
+}
+
+void Stager::fetch(Value batch, Value first_row, Value first_column) const {
   const int element_bytes = kPackBytes / pack_;
   for (int pack = 0; pack < loads_.size(); ++pack) {
     const Place place = place_of(pack);
     for (int i = 0; i < loads_[pack].size(); ++i) {
-      Value valid = place.exists;
-      auto locate = [&](const Indexer& indexer, Side side, Value index, Value count, int run) {
-        if (side.zero_past_edge) valid = valid & (index < count);
-        return indexer(side.zero_past_edge ? index : min(index, count - run));
-      };
-      const auto row = locate(rows_, row_side_, first_row + place.row, row_count_, 1);
-      const auto column = locate(columns_, column_side_, first_column + place.column + i * run_,
-                                 column_count_, run_);
-      for (int axis = 0; axis < 3; ++axis) {
-        if (!extent_[axis].defined()) continue;
-        // Places before the start wrap round to huge numbers.
-        valid = valid & (origin_[axis] + row.spatial[axis] + column.spatial[axis] < extent_[axis]);
-      }
-      const Value index = start + row.offset + column.offset;
+      const Source source =
+          source_of(batch, first_row + place.row, first_column + place.column + i * run_, false);
       const Variable& target = loads_[pack][i];
       target.set(zero_words(b_, element_bytes * run_));
-      b_.when(valid,
-              [&] { target.set(b_.load(pointer_, index, element_bytes, element_bytes * run_)); });
+      b_.when(place.exists & source.valid, [&] {
+        target.set(b_.load(pointer_, source.index, element_bytes, element_bytes * run_));
+      });
     }
+  }
+}
+
+bool Stager::can_copy_to(const SharedMatrix& target) const {
+  return b_.capabilities().async_copies && run_ == pack_ && target.type == view_.operand.dtype;
+}
+
+void Stager::start_copy(Value batch, Value first_row, Value first_column,
+                        const SharedMatrix& target) const {
+  for (int pack = 0; pack < loads_.size(); ++pack) {
+    const Place place = place_of(pack);
+    // Copies bypass the nearest cache, where many reads of one edge would queue up.
+    const Source source =
+        source_of(batch, first_row + place.row, first_column + place.column, true);
+    b_.when(place.exists, [&] {
+      target.array.start_copy(target.pack(place.row, place.column), pointer_, source.index,
+                              kPackBytes / pack_, source.valid);
+    });
   }
 }
 

@@ -6,7 +6,7 @@
 namespace anydnn::kernels {
 
 /// Moves blocks of a matrix to shared memory in two steps, so that a workgroup can compute on one
-/// block while the next is on its way into registers.
+/// block while the next is on its way into registers. Some devices need no registers for that.
 class Stager {
  public:
   /// One side of a block. What lies past the matrix's edge reads as zero, or else as any of its
@@ -24,13 +24,24 @@ class Stager {
   /// Writes the fetched block, converting it to the target's type.
   void commit(const SharedMatrix& target) const;
 
+  /// Whether start_copy() can take the place of both steps.
+  bool can_copy_to(const SharedMatrix& target) const;
+  void start_copy(Value batch, Value first_row, Value first_column,
+                  const SharedMatrix& target) const;
+
  private:
   struct Place {
     Value row, column;  // in the block
     Value exists;
   };
 
+  struct Source {
+    Value index;
+    Value valid;  // else it reads as zero
+  };
+
   Place place_of(int pack) const;
+  Source source_of(Value batch, Value row, Value column, bool always_zero) const;
 
   KernelBuilder& b_;
   MatrixView view_;

@@ -67,7 +67,7 @@ std::optional<TileFormat> TileFormat::on_matrix_units(DType type,
   for (const auto& [input, m, n, k] : capabilities.matrix_units) {
     if (input != type || std::max({m, n, k}) > 16 || std::min({m, n, k}) < 8) continue;
     if (best && m * n * k <= best->m * best->n * best->k) continue;
-    best = {true, capabilities.subgroup_size, m, n, k, type, DType::Float32};
+    best = {true, capabilities.subgroup_size, m, n, k, type, DType::Float32, k >= kDeepFragment};
   }
   return best;
 }
@@ -166,7 +166,7 @@ Tile Tiles::multiply_add(const Tile& sum, const Factor& left, const Factor& righ
     }
     return tile;
   };
-  if (left.held.rows > 0 || format_.k >= kDeepFragment) {
+  if (left.held.rows > 0 || format_.unrolled) {
     Tile tile = sum;
     for (int at = 0; at < depth; at += format_.k) tile = step(tile, b_.u32(at));
     return tile;

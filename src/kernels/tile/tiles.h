@@ -38,6 +38,8 @@ struct TileFormat {
   int m = 0, n = 0, k = 0;
   DType input = DType::Float32;  // as staged in shared memory
   DType accumulator = DType::Float32;
+  /// Products are written out over their whole depth, and not as a loop.
+  bool unrolled = false;
 
   /// Plain multiply-add in registers, which every device has.
   static TileFormat plain(DType type);
