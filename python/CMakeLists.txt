@@ -1,4 +1,5 @@
 # The target anydnn_python lays the package out in this build folder, as a wheel has it.
+# anydnn_package is the same without the command and the PyTorch shim.
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir COMMAND_ERROR_IS_FATAL ANY
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -16,7 +17,12 @@ set(python_with_core ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_appen
 add_custom_command(OUTPUT ${generated} DEPENDS anydnn _core generate_operations.py
   COMMAND ${python_with_core} ${CMAKE_CURRENT_SOURCE_DIR}/generate_operations.py ${package}/_operations.py
   COMMAND ${python_with_core} -m nanobind.stubgen -q --include-private -m _core -o ${package}/_core.pyi)
-add_custom_target(anydnn_python ALL DEPENDS ${generated})
+add_custom_target(anydnn_package DEPENDS ${generated})
+add_custom_target(anydnn_python ALL)
+add_dependencies(anydnn_python anydnn_package anydnn_cli)
+if(TARGET anydnn_torch)
+  add_dependencies(anydnn_python anydnn_torch)
+endif()
 
 if(SKBUILD)
   include(${PROJECT_SOURCE_DIR}/cmake/wheel_contents.cmake)

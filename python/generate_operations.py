@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import _core  # type: ignore[import-not-found]
+import _core
 
 T = TypeVar("T")
 

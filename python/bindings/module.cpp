@@ -8,7 +8,7 @@ namespace anydnn::python {
 void raise_error(anydnn_status status) {
   std::string_view message = anydnn_last_error();
   message.remove_prefix(message.find(": ") + 2);  // the name of the C function
-  const nb::object type = nb::module_::import_("anydnn.errors").attr("BY_STATUS")[status];
+  const nb::object type = nb::module_::import_("anydnn.errors").attr("BY_STATUS")[nb::int_(status)];
   const nb::bytes text(message.data(), message.size());
   PyErr_SetObject(type.ptr(), text.attr("decode")("utf-8", "replace").ptr());
   throw nb::python_error();
@@ -121,4 +121,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dlpack(module);
   bind_operations(module);
   bind_training(module);
+  bind_imports(module);
 }

@@ -66,7 +66,7 @@ def load() -> None:
 
 def _install() -> None:
     global loaded
-    torch.ops.load_library(str(path()))  # type: ignore[no-untyped-call]
+    torch.ops.load_library(str(path()))
     loaded = True
     anydnn.torch.install()
 
