@@ -19,19 +19,6 @@ void check_indexable(const Array& x, int dim) {
        dim, x.shape());
 }
 
-void scatter_into(PrimitiveKind kind, const Array& target, int dim, const Array& index,
-                  const Array& source, uint16_t label) {
-  if (source.empty()) return;
-  check_indexable(target, dim);
-  const Array indices = cast(index, index.dtype).expand(source.shape());
-  const Array values = cast(source, target.dtype);
-  emit({.kind = kind,
-        .type = compute_type(target.dtype),
-        .axis = static_cast<uint8_t>(dim),
-        .label = label},
-       {target.argument()}, {indices.argument(), values.argument()});
-}
-
 /// The corner of x that `index` covers, but for `whole_dim`.
 Array corner(const Array& x, const Array& index, int whole_dim = -1) {
   Array result = at_least_1d(x);
@@ -223,6 +210,19 @@ Array untake(const Array& g, int dim, const Array& index, int64_t size, uint16_t
   assign(total, 0);
   scatter_add_into(total, dim, index.along(dim, g.rank()), g, label);
   return total;
+}
+
+void scatter_into(PrimitiveKind kind, const Array& target, int dim, const Array& index,
+                  const Array& source, uint16_t label) {
+  if (source.empty()) return;
+  check_indexable(target, dim);
+  const Array indices = cast(index, index.dtype).expand(source.shape());
+  const Array values = cast(source, target.dtype);
+  emit({.kind = kind,
+        .type = compute_type(target.dtype),
+        .axis = static_cast<uint8_t>(dim),
+        .label = label},
+       {target.argument()}, {indices.argument(), values.argument()});
 }
 
 void scatter_add_into(const Array& total, int dim, const Array& index, const Array& source,

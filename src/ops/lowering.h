@@ -40,12 +40,17 @@ void gather_into(const Array& out, const Array& table, int dim, const Array& ind
 Array take(const Array& x, int dim, const Array& index, uint16_t label = 0);
 /// The gradient of take(), in g's compute type, for an x that had `size` slices.
 Array untake(const Array& g, int dim, const Array& index, int64_t size, uint16_t label = 0);
+/// A Scatter or ScatterAdd. The index broadcasts to `source`, which is cast to the target's type.
+void scatter_into(PrimitiveKind kind, const Array& target, int dim, const Array& index,
+                  const Array& source, uint16_t label);
 /// Adds `source` to `total`, which has a compute type, where `index`, broadcast to it, says.
 void scatter_add_into(const Array& total, int dim, const Array& index, const Array& source,
                       uint16_t label = 0);
 /// 0, 1, ..., count - 1 as Int64, on the device of `model`.
 Array counting(const Array& model, int64_t count);
 Array reversed(const Array& x, int dim);
+/// The running Sum or Prod along `dim`.
+Array scan(ReduceOp op, const Array& x, int dim, DType out_type);
 /// Stable. Returns the values and their positions.
 std::pair<Array, Array> sorted(const Array& x, int dim, bool descending);
 

@@ -184,15 +184,6 @@ Array dim_last(X x, int dim) {
   return x.rank() == 0 ? x.unsqueeze(0) : x.transpose(dim, x.rank() - 1);
 }
 
-Array scan(ReduceOp op, X x, int dim, DType out_type) {
-  Array result = allocate_like(x, out_type);
-  if (x.empty()) return result;
-  const Array from = dim_last(x, dim), to = dim_last(result, dim);
-  emit({.kind = PrimitiveKind::Scan, .reduce = op, .type = compute_type(out_type)}, {to.argument()},
-       {from.argument()});
-  return result;
-}
-
 /// Each element plus all that come after it.
 Array sums_to_end(X x, int dim) {
   return reversed(scan(ReduceOp::Sum, reversed(x, dim), dim, compute_type(x.dtype)), dim);
@@ -274,6 +265,15 @@ const Operation kTopK({
 });
 
 }  // namespace
+
+Array scan(ReduceOp op, X x, int dim, DType out_type) {
+  Array result = allocate_like(x, out_type);
+  if (x.empty()) return result;
+  const Array from = dim_last(x, dim), to = dim_last(result, dim);
+  emit({.kind = PrimitiveKind::Scan, .reduce = op, .type = compute_type(out_type)}, {to.argument()},
+       {from.argument()});
+  return result;
+}
 
 std::pair<Array, Array> sorted(const Array& x, int dim, bool descending) {
   const Array values = allocate_like(x, x.dtype), indices = allocate_like(x, DType::Int64);
