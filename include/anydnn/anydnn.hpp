@@ -10,4 +10,7 @@
 #include "anydnn/optim.h"
 #include "anydnn/profile.h"
 #include "anydnn/safetensors.h"
+#include "anydnn/sampling.h"
+#include "anydnn/selection.h"
+#include "anydnn/special.h"
 #include "anydnn/tensor.h"

@@ -1,72 +1,141 @@
 // Resizing, one dimension at a time: each result is a weighted sum of a few gathered slices.
+#include <cmath>
+
+#include "anydnn/sampling.h"
+#include "ops/sampling/cubic.h"
 #include "ops/spatial.h"
 
 namespace anydnn {
 namespace ops {
 namespace {
 
-/// A vector of source indices, and their weights unless those are all 1.
+using X = const Array&;
+using Call = const Arguments&;
+
+/// A vector of source indices, and their weights unless those are all 1. Each result sums `width`
+/// consecutive entries.
 struct Tap {
   Array index;
   Array weight;
+  int64_t width = 1;
 };
+/// None if dimension `dim` of the first argument stays as it is.
+using Taps = std::vector<Tap> (*)(Call call, int dim, int64_t to);
 
-/// Keys' cubic kernel with PyTorch's a = -0.75, at distances in [0, 1] and in [1, 2].
-constexpr double kCubicA = -0.75;
-Array cubic_near(const Array& t) { return (t * (kCubicA + 2) - (kCubicA + 3)) * t * t + 1; }
-Array cubic_far(const Array& t) { return (((t - 5) * t + 8) * t - 4) * kCubicA; }
+ResizeMode mode_of(Call call) { return call.choice(2, ResizeMode::Cubic); }
 
-std::vector<Tap> taps(const Arguments& call, int64_t from, int64_t to) {
+/// For places that lie `t` past the elements `before`.
+std::vector<Tap> interpolating(ResizeMode mode, X before, X t, int64_t from) {
+  const auto at = [&](int step) { return min(max(before + step, 0), from - 1); };
+  if (mode == ResizeMode::Linear) return {{at(0), 1 - t}, {at(1), t}};
+  const std::array<Array, 4> weights = cubic_weights(t);
+  return {{at(-1), weights[0]}, {at(0), weights[1]}, {at(1), weights[2]}, {at(2), weights[3]}};
+}
+
+std::vector<Tap> exact_taps(Call call, int dim, int64_t to) {
   const Array& x = call.array(0);
-  const ResizeMode mode = call.choice(2, ResizeMode::Cubic);
+  const int64_t from = x.size(dim);
+  if (from == to) return {};
   const Array place = counting(x, to);
-  if (mode == ResizeMode::Nearest) return {{place * from / to}};
+  if (mode_of(call) == ResizeMode::Nearest) return {{place * from / to}};
 
   // Source coordinates are exact fractions, kept positive by adding 1.
   const int64_t denominator = call.flag(3) ? std::max<int64_t>(to - 1, 1) : 2 * to;
   const Array numerator =
       (call.flag(3) ? place * (from - 1) : place * (2 * from) + (from - to)) + denominator;
-  const Array before = numerator / denominator - 1;
   const Array t = cast(fmod(numerator, denominator), compute_type(x.dtype)) / denominator;
-  const auto at = [&](int step) { return min(max(before + step, 0), from - 1); };
-  if (mode == ResizeMode::Linear) return {{at(0), 1 - t}, {at(1), t}};
-  return {{at(-1), cubic_far(t + 1)},
-          {at(0), cubic_near(t)},
-          {at(1), cubic_near(1 - t)},
-          {at(2), cubic_far(2 - t)}};
+  return interpolating(mode_of(call), numerator / denominator - 1, t, from);
 }
 
-Array weighted(const Array& x, const Tap& tap, int dim) {
+/// A filter that widens with `step`, the distance between the `centres`, and is cut at the edges.
+Tap antialiased(ResizeMode mode, X centres, double step, int64_t from) {
+  const double stretch = std::max(step, 1.0), reach = stretch * (mode == ResizeMode::Cubic ? 2 : 1);
+  const auto width = static_cast<int64_t>(std::min<double>(2 * std::ceil(reach) + 1, from));
+  const Array centre = centres.unsqueeze(1);
+  const Array index = max(cast(centre - reach + 0.5, DType::Int64), 0) + counting(centres, width);
+  const Array distance = abs(index - centre + 0.5) * (1 / stretch);
+  const Array height = mode == ResizeMode::Cubic
+                           ? where(distance < 1, cubic_near(distance, -0.5),
+                                   where(distance < 2, cubic_far(distance, -0.5), 0))
+                           : max(1 - distance, 0);
+  const Array weight = where(index < from, height, 0), total = sum(weight, axis(1));
+  return {min(index, from - 1).reshape({index.numel()}),
+          where(equal(total, 0), 0, weight / total).reshape({index.numel()}), width};
+}
+
+/// The arguments after align_corners are (antialias, centred, a scale for each of D, H and W).
+std::vector<Tap> rounded_taps(Call call, int dim, int64_t to) {
+  const Array& x = call.array(0);
+  const ResizeMode mode = mode_of(call);
+  const bool aligns = call.flag(3), antialias = call.flag(4);
+  require(!antialias || mode != ResizeMode::Nearest,
+          "antialias needs linear or cubic interpolation");
+  const int scale = 6 + window_index(x, dim);
+  const int64_t from = x.size(dim);
+  double step = static_cast<double>(from) / to;
+  if (aligns) {
+    step = to > 1 ? (from - 1.0) / (to - 1) : 0;
+  } else if (call.has(scale)) {
+    require(call.real(scale) > 0, "a scale must be positive, got {}", call.real(scale));
+    step = 1 / call.real(scale);
+  }
+  if (from == to && (step == 1 || antialias || mode != ResizeMode::Cubic)) return {};
+
+  const bool nearest = mode == ResizeMode::Nearest;
+  const Array place = cast(counting(x, to), nearest ? DType::Float32 : compute_type(x.dtype));
+  const Array centres = (place + 0.5) * step;
+  if (nearest) return {{min(cast(call.flag(5) ? centres : place * step, DType::Int64), from - 1)}};
+  if (antialias) return {antialiased(mode, centres, step, from)};
+  Array source = aligns ? place * step : centres - 0.5;
+  if (mode == ResizeMode::Linear) source = max(source, 0);
+  const Array before = min(floor(source), from - 1);
+  return interpolating(mode, cast(before, DType::Int64), min(source - before, 1), from);
+}
+
+Array weighted(X x, const Tap& tap, int dim) {
   return tap.weight.defined() ? x * tap.weight.along(dim, x.rank()) : x;
 }
 
+Array applied(X x, const Tap& tap, int dim) {
+  Array terms = weighted(take(x, dim, tap.index), tap, dim);
+  if (tap.width == 1) return terms;
+  Dims shape = with_size(terms.shape(), dim, tap.width);
+  shape.insert(dim, terms.size(dim) / tap.width);
+  return sum(terms.reshape(shape), axis(dim + 1)).select(dim + 1, 0);
+}
+
+template <Taps taps>
 Array resize(Forward& call) {
   Array x = call.array(0);
-  const bool nearest = call.choice(2, ResizeMode::Cubic) == ResizeMode::Nearest;
-  const Window::Triple size = per_dimension(call.list(1), spatial_rank(x), 1, "size");
+  const bool nearest = mode_of(call) == ResizeMode::Nearest;
+  // Nearest neighbours are copies, so they may be of any type.
+  const int rank = spatial_rank(nearest ? allocate_like(x, DType::Float16) : x);
+  const Window::Triple size = per_dimension(call.list(1), rank, 1, "size");
   require(!(nearest && call.flag(3)), "align_corners needs linear or cubic interpolation");
   for (int dim = x.rank() - 1; dim >= 2; --dim) {
-    const int64_t to = size[window_index(x, dim)];
-    if (to == x.size(dim)) continue;
     Array total;
-    for (const Tap& tap : taps(call, x.size(dim), to)) {
-      const Array term = weighted(take(x, dim, tap.index), tap, dim);
+    for (const Tap& tap : taps(call, dim, size[window_index(x, dim)])) {
+      const Array term = applied(x, tap, dim);
       total = total.defined() ? total + term : term;
     }
-    x = total;
+    if (total.defined()) x = total;
   }
   return cast(x, call.array(0).dtype);
 }
 
+template <Taps taps>
 void resize_backward(Backward& call) {
   Array g = call.gradient();
   for (int dim = 2; dim < g.rank(); ++dim) {
-    const int64_t from = call.array(0).size(dim);
-    if (from == g.size(dim)) continue;
-    const Array total = allocate_like(g, with_size(g.shape(), dim, from), compute_type(g.dtype));
+    const std::vector<Tap> all = taps(call, dim, g.size(dim));
+    if (all.empty()) continue;
+    const Dims shape = with_size(g.shape(), dim, call.array(0).size(dim));
+    const Array total = allocate_like(g, shape, compute_type(g.dtype));
     assign(total, 0);
-    for (const Tap& tap : taps(call, from, g.size(dim))) {
-      scatter_add_into(total, dim, tap.index.along(dim, g.rank()), weighted(g, tap, dim));
+    for (const Tap& tap : all) {
+      const Array each =
+          tap.width == 1 ? g : take(g, dim, counting(g, tap.index.size(0)) / tap.width);
+      scatter_add_into(total, dim, tap.index.along(dim, g.rank()), weighted(each, tap, dim));
     }
     g = total;
   }
@@ -76,8 +145,16 @@ void resize_backward(Backward& call) {
 const Operation kResize({
     .name = "resize",
     .signature = "tensor x, ints size, int mode, bool align_corners -> y",
-    .forward = resize,
-    .backward = resize_backward,
+    .forward = resize<exact_taps>,
+    .backward = resize_backward<exact_taps>,
+});
+
+const Operation kResample({
+    .name = "resample",
+    .signature = "tensor x, ints size, int mode, bool align_corners, bool antialias, bool centred, "
+                 "real? depth_scale, real? height_scale, real? width_scale -> y",
+    .forward = resize<rounded_taps>,
+    .backward = resize_backward<rounded_taps>,
 });
 
 }  // namespace
@@ -85,6 +162,16 @@ const Operation kResize({
 
 Tensor resize(const Tensor& x, const Dims& size, ResizeMode mode, bool align_corners) {
   return ops::kResize(x, size, mode, align_corners);
+}
+
+Tensor resample(const Tensor& x, const Dims& size, const ResampleOptions& options) {
+  std::optional<double> scales[3];
+  const size_t count = options.scales.size();
+  require(count == 0 || (count <= 3 && count + 2 == x.rank()),
+          "resample: {} scales do not fit the shape {}", count, x.shape());
+  std::copy(options.scales.begin(), options.scales.end(), std::end(scales) - count);
+  return ops::kResample(x, size, options.mode, options.align_corners, options.antialias,
+                        options.centred, scales[0], scales[1], scales[2]);
 }
 
 }  // namespace anydnn

@@ -105,6 +105,21 @@ std::map<std::string, Arguments> samples() {
       {"transfer", {x, open_device("cpu")}},
       {"transpose", {x, 0, 1}},
       {"where", {call("gt", {x, 0.5}), x, y}},
+      {"acosh", {call("add", {x, 1})}},
+      {"ctc_loss",
+       {steps, integers({1, 1}, {2, 1}), integers({3, 2}, {2}), integers({1, 0}, {2}), 0}},
+      {"embedding_bag", {labels, leaf({3, 2}), integers({0, 1}, {2}), 0, leaf({2}), false, none}},
+      {"fold", {leaf({1, 4, 4}), Ints{3, 3}, two, one, zero, one}},
+      {"grid_sample", {image, leaf({2, 1, 3, 2}), 1, 0, false}},
+      {"index", {x, none, labels}},
+      {"index_put", {x, leaf({2, 2}), false, none, labels}},
+      {"masked_scatter", {x, call("gt", {x, 0.5}), y}},
+      {"masked_select", {x, call("gt", {x, 0.5})}},
+      {"max_unpool", {leaf({1, 1, 2}), integers({2, 0}, {1, 1, 2}), Ints{3}}},
+      {"resample", {image, Ints{3, 7}, 2, false, true, false, none, 0.7, none}},
+      {"scatter_reduce", {x, 1, index, leaf({2, 2}), 1, true}},
+      {"unfold", {image, two, one, one, two}},
+      {"zeta", {2.5, x}},
   };
 }
 

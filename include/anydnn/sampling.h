@@ -1,0 +1,67 @@
+// Sampling from distributions and from images, and layers that are built on sampling by index.
+// Each function means what PyTorch's of the same name means.
+#pragma once
+
+#include "anydnn/functional.h"
+
+namespace anydnn {
+
+// Distributions, which have no gradients.
+
+/// With a rate of 1.
+Tensor exponential(const Dims& shape, DType type = DType::Float32, Device device = {});
+Tensor standard_gamma(const Tensor& concentration);
+Tensor poisson(const Tensor& rate);
+/// `count` indices into the last dimension of `weights`. Weights that are negative, not finite or
+/// all zero raise at the next synchronisation.
+Tensor multinomial(const Tensor& weights, int64_t count, bool replacement = false);
+
+// Images: [N, C] followed by one to three spatial dimensions.
+
+struct ResampleOptions {
+  ResizeMode mode = ResizeMode::Nearest;
+  bool align_corners = false;
+  bool antialias = false;
+  /// PyTorch's "nearest-exact": the element nearest to each new one's centre.
+  bool centred = false;
+  /// For each spatial dimension, a factor that stands for the ratio of the new size to the old.
+  std::vector<double> scales;
+};
+/// resize() with all the options of PyTorch's interpolate, and its rounding of coordinates.
+Tensor resample(const Tensor& x, const Dims& size, const ResampleOptions& options = {});
+
+/// `padding` is Constant (zeros), Reflect or Replicate (PyTorch's "border").
+Tensor grid_sample(const Tensor& x, const Tensor& grid, ResizeMode mode = ResizeMode::Linear,
+                   PadMode padding = PadMode::Constant, bool align_corners = false);
+
+struct PatchOptions {
+  Dims kernel = {1};
+  Dims dilation = {1};
+  Dims padding = {0};
+  Dims stride = {1};
+};
+/// Each window as a column: [N, C * the kernel's elements, windows].
+Tensor unfold(const Tensor& x, const PatchOptions& options);
+/// Adds such columns into an image whose spatial dimensions are `size`.
+Tensor fold(const Tensor& columns, const Dims& size, const PatchOptions& options);
+Tensor max_unpool(const Tensor& x, const Tensor& indices, const Dims& size);
+
+// Sequences.
+
+enum class BagMode { Sum, Mean, Max };
+struct BagOptions {
+  BagMode mode = BagMode::Mean;
+  Tensor sample_weights;  // Sum only
+  bool include_last_offset = false;
+  std::optional<int64_t> padding_index;
+};
+/// `index` and `offsets` are vectors.
+Tensor embedding_bag(const Tensor& index, const Tensor& weight, const Tensor& offsets,
+                     const BagOptions& options = {});
+
+/// The loss of each sequence, from `log_probabilities` [T, B, classes] and `targets` [B, S]. It is
+/// infinite, with a gradient of zero, where no alignment exists.
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, int64_t blank = 0);
+
+}  // namespace anydnn

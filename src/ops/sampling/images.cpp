@@ -1,0 +1,222 @@
+// Reading and writing images at computed places. Gradients follow from the composition.
+#include "anydnn/sampling.h"
+#include "ops/sampling/cubic.h"
+#include "ops/spatial.h"
+#include "tensor/history.h"
+
+namespace anydnn {
+namespace ops {
+namespace {
+
+using T = const Tensor&;
+using Call = const Arguments&;
+
+/// [N, C] of `shape`, followed by `sizes`.
+Dims with_spatial(const Dims& shape, const Dims& sizes) {
+  Dims result = {shape[0], shape[1]};
+  for (int64_t size : sizes) result.push_back(size);
+  check_shape(result);
+  return result;
+}
+
+Dims spatial_sizes(T x, int first = 2, int end = 0) {
+  return Dims(std::span(x.shape().begin() + first, x.shape().end() + end));
+}
+
+/// One spatial dimension of a sampled image. The arguments are (x, grid, mode, padding,
+/// align_corners).
+class GridAxis {
+ public:
+  /// Where a sample reads, whether that is inside the image, and with what weight.
+  struct Tap {
+    Tensor index, inside, weight;
+  };
+
+  GridAxis(Call call, int64_t size)
+      : size_(size),
+        mode_(call.choice(2, ResizeMode::Cubic)),
+        padding_(call.choice(3, PadMode::Replicate)),
+        aligns_(call.flag(4)) {}
+
+  /// For coordinates that run from -1 to 1.
+  std::vector<Tap> taps(T coordinate) const {
+    Tensor place =
+        aligns_ ? (coordinate + 1) * ((size_ - 1) / 2.0) : (coordinate + 1) * (size_ / 2.0) - 0.5;
+    if (mode_ != ResizeMode::Cubic) place = padded(place);
+    if (mode_ == ResizeMode::Nearest) return {tap(round(place.detach()), place * 0 + 1)};
+    const Tensor before = floor(place.detach()), t = place - before;
+    if (mode_ == ResizeMode::Linear) return {tap(before, 1 - t), tap(before + 1, t)};
+    std::vector<Tap> result;
+    for (int step = -1; const Tensor& weight : cubic_weights(t)) {
+      result.push_back(tap(padded(before + step++), weight));
+    }
+    return result;
+  }
+
+ private:
+  Tensor padded(Tensor place) const {
+    if (padding_ == PadMode::Constant) return place;
+    if (padding_ == PadMode::Reflect && size_ > 1) {
+      const double edge = aligns_ ? 0 : -0.5, period = 2.0 * (size_ - aligns_);
+      const Tensor past = fmod(abs(place - edge), period);
+      place = where(le(past, period / 2), past, period - past) + edge;
+    }
+    return where(gt(place, 0), where(lt(place, size_ - 1), place, size_ - 1), 0);
+  }
+
+  Tap tap(T place, T weight) const {
+    const Tensor inside = logical_and(ge(place, 0), lt(place, size_));
+    return {where(inside, place, 0).to(DType::Int32), inside, where(inside, weight, 0)};
+  }
+
+  int64_t size_;
+  ResizeMode mode_;
+  PadMode padding_;
+  bool aligns_;
+};
+
+std::vector<Tensor> grid_sample(Call call) {
+  const Tensor &x = call.tensor(0), &grid = call.tensor(1);
+  const int rank = spatial_rank(call.array(0));
+  check_floating(call.array(1));
+  require(grid.rank() == x.rank() && grid.size(0) == x.size(0) && grid.size(-1) == rank,
+          "a grid of shape {} does not fit the shape {}", grid.shape(), x.shape());
+  const DType type = compute_type(promote(x.dtype(), grid.dtype()));
+  const Tensor points = unsqueeze(flatten(grid.to(type), 1, -2), 1);
+
+  std::vector<GridAxis::Tap> taps;
+  for (int i = 0; i < rank; ++i) {
+    const int64_t size = x.size(2 + i);
+    std::vector<GridAxis::Tap> own = GridAxis(call, size).taps(select(points, -1, rank - 1 - i));
+    std::vector<GridAxis::Tap> joined;
+    for (const auto& outer : taps) {
+      for (const auto& inner : own) {
+        joined.push_back({outer.index * size + inner.index, logical_and(outer.inside, inner.inside),
+                          outer.weight * inner.weight});
+      }
+    }
+    taps = std::move(i == 0 ? own : joined);
+  }
+  const Tensor image = flatten(x.to(type), 2);
+  Tensor total;
+  for (const auto& [index, inside, weight] : taps) {
+    const Tensor values = gather(image, 2, expand(index, {-1, x.size(1), -1}));
+    const Tensor term = where(inside, values, 0) * weight;
+    total = total.defined() ? total + term : term;
+  }
+  return {reshape(total.to(x.dtype()), with_spatial(x.shape(), spatial_sizes(grid, 1, -1)))};
+}
+
+/// The windows over a padded image. The arguments from `first` on are (kernel, dilation, padding,
+/// stride).
+struct Patches {
+  Patches(Call call, int first, const Dims& sizes) {
+    const int rank = sizes.size();
+    require(rank >= 1 && rank <= 3, "expected one to three spatial dimensions, got {}", sizes);
+    const auto option = [&](int i, int32_t least, std::string_view name) {
+      const Window::Triple values = per_dimension(call.list(first + i), rank, least, name);
+      return std::vector<int64_t>(values.end() - rank, values.end());
+    };
+    const auto kernel = option(0, 1, "kernel"), dilation = option(1, 1, "dilation");
+    const auto padding = option(2, 0, "padding"), stride = option(3, 1, "stride");
+    check_shape(sizes);
+    for (int i = 0; i < rank; ++i) {
+      padded.push_back(sizes[i] + 2 * padding[i]);
+      for (int side = 0; side < 2; ++side) margins.insert(0, padding[i]);
+    }
+    check_shape(padded);
+    const Dims steps = Layout::contiguous(padded).strides;
+    Layout layout{Dims::filled(2 * rank, 0), Dims::filled(2 * rank, 0)};
+    for (int i = 0; i < rank; ++i) {
+      const int64_t room = padded[i] - (kernel[i] - 1) * dilation[i] - 1;
+      require(room >= 0, "the size {} is too small for the kernel {}", sizes, call.list(first));
+      layout.sizes[i] = kernel[i];
+      layout.strides[i] = kernel[i] > 1 ? dilation[i] * steps[i] : 0;
+      layout.sizes[rank + i] = room / stride[i] + 1;
+      layout.strides[rank + i] = room >= stride[i] ? stride[i] * steps[i] : 0;
+    }
+    check_shape(layout.sizes);
+    taps = reduced_count(layout.sizes, axes_between(0, rank));
+    windows = layout.numel() / taps;
+    places = flatten(wrap(contiguous(positions(layout, *call.array(0).device))));
+  }
+
+  Dims padded, margins;
+  int64_t taps, windows;
+  Tensor places;  // [taps * windows], in the flattened, padded image
+};
+
+std::vector<Tensor> unfold(Call call) {
+  const Tensor& x = call.tensor(0);
+  require(x.rank() > 2, "expected [N, C] and spatial dimensions, got the shape {}", x.shape());
+  const Patches patches(call, 1, spatial_sizes(x));
+  const Tensor columns = index_select(flatten(pad(x, patches.margins), 2), 2, patches.places);
+  return {reshape(columns, {x.size(0), x.size(1) * patches.taps, patches.windows})};
+}
+
+std::vector<Tensor> fold(Call call) {
+  const Tensor& x = call.tensor(0);
+  Patches patches(call, 2, call.list(1));
+  require(x.rank() == 3 && x.size(1) % patches.taps == 0 && x.size(2) == patches.windows,
+          "expected [N, C * {}, {}], got the shape {}", patches.taps, patches.windows, x.shape());
+  const Dims shape = with_spatial({x.size(0), x.size(1) / patches.taps}, patches.padded);
+  const Tensor total = index_add(flatten(zeros(shape, x.dtype(), x.device()), 2), 2, patches.places,
+                                 reshape(x, {shape[0], shape[1], patches.places.numel()}));
+  for (int64_t& margin : patches.margins) margin = -margin;
+  return {pad(reshape(total, shape), patches.margins)};
+}
+
+std::vector<Tensor> max_unpool(Call call) {
+  const Tensor &x = call.tensor(0), &indices = call.tensor(1);
+  require(call.list(2).size() == spatial_rank(call.array(0)) && indices.shape() == x.shape(),
+          "indices of shape {} and the size {} do not fit the shape {}", indices.shape(),
+          call.list(2), x.shape());
+  const Dims shape = with_spatial(x.shape(), call.list(2));
+  const Tensor blank = flatten(zeros(shape, x.dtype(), x.device()), 2);
+  return {reshape(scatter(blank, 2, flatten(indices, 2), flatten(x, 2)), shape)};
+}
+
+const Operation kGridSample({
+    .name = "grid_sample",
+    .signature = "tensor x, tensor grid, int mode, int padding, bool align_corners -> y",
+    .compose = grid_sample,
+});
+
+const Operation kUnfold({
+    .name = "unfold",
+    .signature = "tensor x, ints kernel, ints dilation, ints padding, ints stride -> columns",
+    .compose = unfold,
+});
+
+const Operation kFold({
+    .name = "fold",
+    .signature =
+        "tensor columns, ints size, ints kernel, ints dilation, ints padding, ints stride -> y",
+    .compose = fold,
+});
+
+const Operation kMaxUnpool({
+    .name = "max_unpool",
+    .signature = "tensor x, tensor indices, ints size -> y",
+    .compose = max_unpool,
+});
+
+}  // namespace
+}  // namespace ops
+
+Tensor grid_sample(const Tensor& x, const Tensor& grid, ResizeMode mode, PadMode padding,
+                   bool align_corners) {
+  return ops::kGridSample(x, grid, mode, padding, align_corners);
+}
+Tensor unfold(const Tensor& x, const PatchOptions& options) {
+  return ops::kUnfold(x, options.kernel, options.dilation, options.padding, options.stride);
+}
+Tensor fold(const Tensor& columns, const Dims& size, const PatchOptions& options) {
+  return ops::kFold(columns, size, options.kernel, options.dilation, options.padding,
+                    options.stride);
+}
+Tensor max_unpool(const Tensor& x, const Tensor& indices, const Dims& size) {
+  return ops::kMaxUnpool(x, indices, size);
+}
+
+}  // namespace anydnn

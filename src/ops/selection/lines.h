@@ -1,0 +1,40 @@
+// Algorithms on lines of elements, composed from gathers, scatters, scans and sorts.
+#pragma once
+
+#include "anydnn/selection.h"
+#include "ops/lowering.h"
+
+namespace anydnn::ops {
+
+using Arrays = std::vector<Array>;
+
+/// gather_into() a new array, to which the index and, but for `dim`, the table broadcast.
+Array gathered(const Array& table, int dim, const Array& index, uint16_t label = 0);
+/// `source` scattered over an array of `size` slices along `dim` that starts as `fill`. Elements
+/// that are not `kept` go nowhere.
+Array compacted(const Array& source, const Array& kept, int dim, const Array& index, int64_t size,
+                Scalar fill);
+/// How often `index` names each of `size` places along `dim`.
+Array occurrences(const Array& index, int dim, int64_t size, uint16_t label = 0);
+/// The index itself, having raised a fault wherever it is outside [0, size).
+Array checked_index(const Array& index, int64_t size, uint16_t label);
+/// Waits for the value of an array with one element.
+Scalar awaited(const Array& x);
+
+/// Whether each element along `dim` is the first of a run of equal ones.
+Array run_starts(const Array& x, int dim);
+/// For each of `values`, how many elements at the start of its line of `sorted` are below it, or
+/// with `right` not above it. Lines lie along the last dimension, and the others broadcast.
+Array bisected(const Array& sorted, const Array& values, bool right);
+
+/// An associative function of an earlier and a later state, each held in several arrays.
+using Combine = std::function<Arrays(const Arrays& earlier, const Arrays& later)>;
+/// The running combination along `dim`, in linear work and logarithmic depth.
+Arrays running(const Arrays& states, int dim, const Combine& combine);
+
+/// For each of `size` places along `dim`, `op` over the elements of `source` that `index` sends
+/// there, or `fill` if there are none. The index broadcasts to the source.
+Array scatter_combined(MapOp op, const Array& source, int dim, const Array& index, int64_t size,
+                       Scalar fill);
+
+}  // namespace anydnn::ops

@@ -1,0 +1,49 @@
+// What the special functions share. Their formulas take and give float32 or float64.
+#pragma once
+
+#include <numbers>
+
+#include "anydnn/special.h"
+#include "ops/lowering.h"
+
+namespace anydnn::ops {
+
+using Precise = long double;
+
+inline constexpr double kNan = __builtin_nan("");
+
+/// A smooth function of modest range as a Chebyshev series, fitted to a definition on the host.
+/// Each type takes as many terms as its precision needs.
+class Series {
+ public:
+  Series(Precise low, Precise high, Precise (*function)(Precise));
+  Array operator()(const Array& x) const;
+
+ private:
+  double middle_, radius_;
+  std::vector<double> coefficients_;
+};
+
+/// As define(), but the formulas see x in its compute type.
+Definition define_special(std::string_view name, Array (*value)(const Array& x),
+                          Array (*slope)(const Array& x));
+
+/// A function of two operands, which its formulas see broadcast and in their compute type.
+struct BinaryFormula {
+  using Formula = Array (*)(const Array& a, const Array& b);
+
+  std::string_view name;
+  Formula value;
+  /// The first is null if that operand has no gradient.
+  std::array<Formula, 2> slopes;
+};
+Definition define(const BinaryFormula& formula);
+
+/// Whether x is below zero, or is minus zero.
+Array is_negative(const Array& x);
+Array log_add_exp(const Array& a, const Array& b);
+/// What Stirling's formula, (x - 1/2) log(x) - x + log(2 pi) / 2, leaves of lgamma(x). It is
+/// precise from 12 on, and in float32 within 0.0003 from 1 on.
+Array stirling_error(const Array& x);
+
+}  // namespace anydnn::ops
