@@ -27,7 +27,6 @@ const char* function_name(Op op) {
     case Op::Exp2: return "exp2";
     case Op::IsNan: return "isnan";
     case Op::Fma: return "fma";
-    case Op::Barrier: return "barrier";
     case Op::SubgroupBarrier: return "subgroupBarrier";
     case Op::MatrixMultiplyAdd: return "coopMatMulAdd";
     case Op::MatrixRowMax: return "row_max";
@@ -59,6 +58,7 @@ class Glsl : public Dialect {
     const uint64_t immediate = instruction.immediate;
     switch (instruction.op) {
       case Op::Constant: return constant(instruction.type, immediate);
+      case Op::Barrier: return immediate == 1 ? "memoryBarrierBuffer(); barrier()" : "barrier()";
       case Op::Parameter: return text("p{}", immediate);
       case Op::GroupId: return "(gl_WorkGroupID.x + first_group)";
       case Op::ThreadId:

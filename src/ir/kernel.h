@@ -87,7 +87,7 @@ enum class Op : uint8_t {
   // Shared arrays: (index[, value]). `immediate` is the array.
   SharedLoad,
   SharedStore,
-  Barrier,
+  Barrier,  // with `immediate` 1, it orders the workgroup's accesses to buffers too
   SubgroupBarrier,
   ShuffleXor,
   // Control flow. Loop(first, end, step) is its own counter.

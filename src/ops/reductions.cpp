@@ -1,7 +1,7 @@
 // Reductions, scans and sorting.
 #include <algorithm>
 
-#include "ops/lowering.h"
+#include "ops/ranking.h"
 
 namespace anydnn {
 namespace ops {
@@ -253,12 +253,10 @@ const Operation kTopK({
           const int dim = call.dim(1);
           const int64_t k = call.integer(3), size = at_least_1d(x).size(dim);
           require(k >= 0 && k <= size, "k must be in [0, {}], got {}", size, k);
-          const auto [values, indices] = sorted(x, dim, call.flag(2));
-          const auto head = [&](X all) {
-            return x.rank() == 0 ? all : clone(all.narrow(dim, 0, k));
-          };
-          call.more_outputs = {head(indices)};
-          return head(values);
+          auto [values, indices] =
+              x.rank() == 0 ? sorted(x, dim, false) : first_sorted(x, dim, k, call.flag(2));
+          call.more_outputs = {indices};
+          return values;
         },
     .saves = always(out(1)),
     .backward = unsort_gradient,

@@ -212,5 +212,20 @@ TEST_P(Sort, TopK) {
   check({distinct}, BOTH(topk(x[0], 0)));
 }
 
+// Long lines are first narrowed down to a few chunks, which must not lose ties, NaN or the tail.
+TEST_P(Sort, TopKOfLongLinesIsTheStartOfTheirSort) {
+  Values values(2 * 4099, type() == DType::Bool ? 1 : 3);
+  if (is_floating(type())) std::ranges::fill(values, NAN);
+  for (int place : {8197, 8196, 4000, 1501, 1500}) values[place] = place % 2;
+  if (is_floating(type())) values[3000] = values[5001] = INFINITY;
+  const Operand x = exactly(values, {4099, 2}).constant();
+  for (bool largest : {true, false}) {
+    const ValuesAndIndices top = topk(x.tensor, 9, 0, largest);
+    const Results<Array> all = sort(x.values, 0, largest);
+    expect(NAMED("values"), top.values, slice(all.list[0], 0, 0, 9));
+    expect(NAMED("indices"), top.indices, slice(all.list[1], 0, 0, 9));
+  }
+}
+
 }  // namespace
 }  // namespace conformance

@@ -141,7 +141,9 @@ Value KernelBuilder::check_index(Value index, Value extent, uint16_t label, Valu
     Values fault = split_words(bitcast(wide, Type::Words2));  // laid out as IndexFault
     fault.push_back(extent);
     fault.push_back(parameter(Type::U32, {.value = label + uint64_t{1}}));
-    store(pointer(lowering_.fault_slot, 0), u32(0), 16, 16, join_words(fault));
+    const Value record = pointer(lowering_.fault_slot, 0);
+    const Value is_first = load(record, u32(3), 4, 4) == 0;
+    when(is_first, [&] { store(record, u32(0), 16, 16, join_words(fault)); });
   });
   return valid;
 }
