@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "backends/registry.h"
 #include "bench/bench.h"
 #include "core/fail.h"
 #include "core/names.h"
@@ -66,6 +67,19 @@ std::string rate_of(const bench::Result& result) {
 }  // namespace
 
 int devices(bool as_json) {
+  // Some faults show only when a device is opened. The list then gives them as its reason.
+  for (const DeviceInfo& device : list_devices()) {
+    try {
+      if (device.usable) backends::open_device(device.id);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  print_devices(as_json);
+  return 0;
+}
+
+void print_devices(bool as_json) {
   Json list = Json::array();
   for (const DeviceInfo& device : list_devices()) {
     if (as_json) {
@@ -80,12 +94,12 @@ int devices(bool as_json) {
     } else if (device.usable) {
       fmt::println("{:9} {}, {} ({}){}", device.id, device.name, byte_count(device.memory_bytes),
                    device.driver, device.is_default ? "  [default]" : "");
+      if (!device.reason.empty()) fmt::println("{:9} {}", "", device.reason);
     } else {
       fmt::println("{:9} {} is not usable: {}", device.id, device.name, device.reason);
     }
   }
   if (as_json) print_json(list, 2);
-  return 0;
 }
 
 int list_rows() {

@@ -9,6 +9,8 @@
 namespace anydnn::cli {
 
 int devices(bool as_json);
+/// What is known without opening any more of them.
+void print_devices(bool as_json);
 int doctor(Device device);
 
 struct RowOptions {

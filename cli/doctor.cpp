@@ -1,10 +1,12 @@
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "checks.h"
 #include "commands.h"
 #include "core/fail.h"
 #include "runtime/device.h"
+#include "runtime/family.h"
+
+extern "C" char** environ;  // macOS declares it in no header
 
 namespace anydnn::cli {
 namespace {
@@ -18,11 +20,12 @@ void print_system() {
                system.machine);
   for (char** entry = environ; *entry; ++entry) {
     std::string_view variable = *entry;
-    if (variable.starts_with("ANYDNN_") || variable.starts_with("VK_"))
-      fmt::println("{}", variable);
+    for (const char* prefix : {"ANYDNN_", "VK_", "MVK_", "OCL_", "RUSTICL_", "HSA_"}) {
+      if (variable.starts_with(prefix)) fmt::println("{}", variable);
+    }
   }
   fmt::println("");
-  devices(false);
+  print_devices(false);
 }
 
 void print_capabilities(Device device) {
@@ -34,6 +37,7 @@ void print_capabilities(Device device) {
   line("compute units", can.compute_units);
   line("float64", can.fp64);
   if (!device.impl().gpu()) return;
+  line("family", runtime::name_of(can.family));
   line("shared memory", runtime::byte_count(can.shared_bytes));
   line("workgroup size", can.workgroup_size);
   line("subgroup size", can.subgroup_size);

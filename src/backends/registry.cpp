@@ -16,15 +16,13 @@
 namespace anydnn::backends {
 namespace {
 
+using runtime::backend_of;
 using runtime::FoundDevice;
 
 runtime::Device& cpu_device() {
   static runtime::Device* const device = cpu::make_device().release();
   return *device;
 }
-
-/// The back end's name in an id such as "vulkan:1".
-std::string_view backend_of(std::string_view id) { return id.substr(0, id.find(':')); }
 
 struct Backend {
   std::string_view name;
@@ -111,6 +109,7 @@ class Registry {
     std::unique_ptr<runtime::Device>& opened = opened_[device.info.id];
     try {
       if (!opened) opened = device.open();
+      device.info.reason = opened->info().reason;  // with what its self-test found
     } catch (const Error& error) {
       device.info.usable = false;
       device.info.reason = error.what();

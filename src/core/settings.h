@@ -31,6 +31,7 @@ struct Settings {
   std::optional<uint64_t> allocation_limit;
   std::optional<uint64_t> shared_limit;
   std::optional<uint64_t> workgroup_limit;
+  std::optional<uint64_t> subgroup_limit;
   std::string cache_dir;  // empty if there is nowhere to keep a cache
   std::string profile_path;
   LogLevel log_level = LogLevel::Off;

@@ -24,6 +24,21 @@ constexpr const char* kIntelSubgroups = R"(#pragma OPENCL EXTENSION cl_intel_sub
 #define subgroup_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
 )";
 
+constexpr const char* kKhronosSubgroups = R"(#define shuffle_xor sub_group_shuffle_xor
+#define subgroup_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
+)";
+
+// A wave holds consecutive threads, and the instruction counts lanes in bytes.
+constexpr const char* kAmdSubgroups = R"(uint shuffle_xor(uint value, uint mask) {
+  return __builtin_amdgcn_ds_bpermute(4 * (get_local_id(0) % WAVE ^ mask), value);
+}
+void subgroup_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+)";
+
 constexpr const char* kPtxSubgroups = R"(#define SHARED_ADDRESS(pointer) (uint)(size_t)(pointer)
 uint shuffle_xor(uint value, uint mask) {
   uint other;
@@ -85,7 +100,7 @@ class Opencl : public CFamily {
       case Op::AtomicCompareSwap:
         return text("atomic_cmpxchg({}, {}, {})", address(instruction, args, "uint"), args[2],
                     args[3]);
-      case Op::Barrier: return "barrier(CLK_LOCAL_MEM_FENCE)";
+      case Op::Barrier: return text("barrier(CLK_LOCAL_MEM_FENCE{})", instruction.immediate != 0 ? " | CLK_GLOBAL_MEM_FENCE" : "");
       case Op::SubgroupBarrier: return "subgroup_barrier()";
       case Op::ShuffleXor:
         return text("as_{}(shuffle_xor(as_uint({}), {}u))", type_name(instruction.type), args[0],
@@ -96,7 +111,19 @@ class Opencl : public CFamily {
 
  private:
   bool has_ptx() const { return options_.compute_capability > 0; }
-  bool has_intel_subgroups() const { return kernel_.subgroup_size > 0 && !has_ptx(); }
+  /// Whether the kernel uses subgroups through an extension, which numbers threads in its own way.
+  bool has_standard_subgroups() const {
+    return kernel_.subgroup_size > 0 && !has_ptx() && options_.subgroups != OpenclSubgroups::Amd;
+  }
+
+  std::string subgroup_functions() const {
+    if (has_ptx()) return kPtxSubgroups;
+    switch (options_.subgroups) {
+      case OpenclSubgroups::Intel: return kIntelSubgroups;
+      case OpenclSubgroups::Amd: return text("#define WAVE {}\n{}", kernel_.subgroup_size, kAmdSubgroups);
+      default: return kKhronosSubgroups;
+    }
+  }
 
   std::string bitcast(const std::string& value, Type /*from*/, Type to) const override {
     return text("as_{}({})", type_name(to), value);
@@ -109,7 +136,7 @@ class Opencl : public CFamily {
     } else if (uses(Op::PackHalves) || uses(Op::UnpackHalf)) {
       result += kCoreHalves;
     }
-    if (kernel_.subgroup_size > 0) result += has_ptx() ? kPtxSubgroups : kIntelSubgroups;
+    if (kernel_.subgroup_size > 0) result += subgroup_functions();
     if (uses(Op::AtomicAdd) && has_ptx()) result += kPtxFloatAtomics;
     for (Type type : {Type::F32, Type::F64}) {
       auto is_exact = [&](const Instruction& item) {
@@ -153,7 +180,7 @@ class Opencl : public CFamily {
 
   std::string signature() const {
     std::string result = text("__attribute__((reqd_work_group_size({}, 1, 1)))\n", kernel_.threads);
-    if (has_intel_subgroups()) {
+    if (has_standard_subgroups() && options_.subgroups != OpenclSubgroups::Khronos) {
       result += text("__attribute__((intel_reqd_sub_group_size({})))\n", kernel_.subgroup_size);
     }
     result += text("kernel void {}(", kOpenclEntryPoint);
@@ -178,7 +205,7 @@ class Opencl : public CFamily {
                      instruction.type == Type::Pointer ? text("buffer{} + ", i) : "", member);
     }
     const std::string thread =
-        has_intel_subgroups()
+        has_standard_subgroups()
             ? text("get_sub_group_id() * {} + get_sub_group_local_id()", kernel_.subgroup_size)
             : "get_local_id(0)";
     return result + text("  uint group = get_group_id(0) + {}first_group;\n  uint thread = {};\n",
@@ -203,6 +230,13 @@ OpenclArguments::OpenclArguments(const Kernel& kernel) : fields(kernel.parameter
   block_bytes = round_up(first_group_offset + sizeof(uint32_t), 8);
   buffers = std::ranges::count(kernel.parameters, Type::Pointer);
   block_in_buffer = buffers * size_of(Type::Pointer) + block_bytes > kPortableBytes;
+}
+
+std::string OpenclOptions::build_options() const {
+  const bool is_khronos =
+      subgroups == OpenclSubgroups::KhronosPinned || subgroups == OpenclSubgroups::Khronos;
+  // Some drivers print their warnings.
+  return is_khronos ? "-cl-std=CL3.0 -w" : "-cl-std=CL1.2 -w";
 }
 
 std::string print_opencl(const Kernel& kernel, const OpenclOptions& options) {

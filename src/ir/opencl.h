@@ -28,15 +28,26 @@ struct OpenclArguments {
   bool block_in_buffer = false;
 };
 
+enum class OpenclSubgroups : uint8_t {
+  Intel,          // cl_intel_subgroups, pinned with cl_intel_required_subgroup_size
+  KhronosPinned,  // cl_khr_subgroup_shuffle, pinned likewise
+  Khronos,        // the same, on a chip that has one width
+  Amd,            // built-ins of AMD's compiler, whose drivers have no extension for shuffles
+};
+
 struct OpenclOptions {
-  /// Ten times the compute capability of an NVIDIA GPU, whose compiler accepts inline PTX. Without
-  /// it, subgroups are those of cl_intel_subgroups.
+  /// Ten times the compute capability of an NVIDIA GPU, whose compiler accepts inline PTX.
   int compute_capability = 0;
+  /// On other GPUs.
+  OpenclSubgroups subgroups = OpenclSubgroups::Intel;
+
+  /// For clBuildProgram().
+  std::string build_options() const;
 };
 
 inline constexpr const char* kOpenclEntryPoint = "run";
 
-/// A program in OpenCL C 1.2.
+/// A program in OpenCL C 1.2, or 3.0 with Khronos's subgroups.
 std::string print_opencl(const Kernel& kernel, const OpenclOptions& options);
 
 }  // namespace anydnn::ir

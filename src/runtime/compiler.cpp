@@ -34,7 +34,7 @@ std::unique_ptr<CompiledKernel> Compiler::load_or_build(const ir::Kernel& kernel
   const std::string source = print(kernel);
   log(LogLevel::Debug, text("kernel {:016x}:\n{}", kernel.digest.low, source));
   const Digest key =
-      digest_of(text("{}\n{}\n{}\n{}", gpu_.identity(), toolchain_, kernel.subgroup_size, source));
+      digest_of(text("{}\n{}\n{}\n{}", driver_in(gpu_.identity()), toolchain_, kernel.subgroup_size, source));
   try {
     if (auto cached = read_cache(kind_, key)) return load(kernel, *cached);
   } catch (const Error& refusal) {

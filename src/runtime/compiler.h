@@ -19,7 +19,7 @@ class Compiler {
 
  protected:
   /// `kind` is a folder of the disk cache. `toolchain` names whatever shapes a binary besides the
-  /// source and Gpu::identity().
+  /// source, the chip and the driver.
   Compiler(Gpu& gpu, std::string kind, std::string toolchain = {})
       : gpu_(gpu), kind_(std::move(kind)), toolchain_(std::move(toolchain)) {}
 

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "runtime/matrix_check.h"
 #include "runtime/profiler.h"
+#include "runtime/self_test.h"
 
 namespace anydnn::runtime {
 namespace {
@@ -37,8 +37,7 @@ const bool drains_with_main_thread = [] {
 }  // namespace
 
 void Gpu::finish_opening() {
-  capabilities_.matrix_units = working_matrix_units(*this);
-  capabilities_.matrix_row_operations &= !capabilities_.matrix_units.empty();
+  self_test(*this, info_, capabilities_);
   // Opening is no part of the user's work.
   totals().kernels_compiled = totals().submissions = totals().host_syncs = 0;
   auto* opened = new Opened{this, getpid(), nullptr};

@@ -5,6 +5,8 @@
 namespace anydnn::runtime {
 namespace {
 
+constexpr int kWidestSubgroup = 128;
+
 template <typename Number>
 void cap(Number& value, std::optional<uint64_t> limit) {
   if (limit && std::cmp_less(*limit, value)) value = static_cast<Number>(*limit);
@@ -20,16 +22,37 @@ void apply_settings(const Settings& settings, DeviceInfo& info, Capabilities& ca
   cap(can.workgroup_size, settings.workgroup_limit);
 
   can.fp16 &= settings.enabled(Feature::Fp16);
-  can.bf16 &= can.fp16;
   can.fp64 &= settings.enabled(Feature::Fp64);
   can.float_atomics &= settings.enabled(Feature::FloatAtomics);
   can.unified_memory &= settings.enabled(Feature::UnifiedMemory);
-  if (!settings.enabled(Feature::Subgroups) || can.subgroup_size > can.workgroup_size)
-    can.subgroup_size = 0;
-  if (!settings.enabled(Feature::MatrixUnits) || !can.fp16 || can.subgroup_size == 0)
-    can.matrix_units.clear();
-  can.matrix_row_operations &=
-      !can.matrix_units.empty() && settings.enabled(Feature::MatrixRowOperations);
+  if (can.subgroup_size > widest_subgroup(settings)) can.subgroup_size = 0;
+  if (!settings.enabled(Feature::MatrixUnits)) can.matrix_units.clear();
+  can.matrix_row_operations &= settings.enabled(Feature::MatrixRowOperations);
+  drop_dependent_features(can);
+}
+
+int widest_subgroup(const Settings& settings) {
+  int widest = settings.enabled(Feature::Subgroups) ? kWidestSubgroup : 0;
+  cap(widest, settings.subgroup_limit);
+  cap(widest, settings.workgroup_limit);
+  return widest;
+}
+
+void drop_dependent_features(Capabilities& can) {
+  can.bf16 &= can.fp16;
+  if (can.subgroup_size > can.workgroup_size) can.subgroup_size = 0;
+  if (!can.fp16 || can.subgroup_size == 0) can.matrix_units.clear();
+  can.matrix_row_operations &= !can.matrix_units.empty();
+}
+
+void note_withheld(DeviceInfo& info, std::string_view feature, std::string_view why) {
+  const std::string note = text("not using {}: {}", feature, why);
+  log(LogLevel::Warning, text("{}: {}", info.name, note));
+  info.reason += info.reason.empty() ? note : "; " + note;
+}
+
+std::string_view driver_in(std::string_view identity) {
+  return identity.substr(0, identity.rfind(';'));
 }
 
 std::string fingerprint(const Capabilities& can) {

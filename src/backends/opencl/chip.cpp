@@ -1,17 +1,19 @@
 #include "backends/opencl/chip.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/fail.h"
 #include "ir/ptx.h"
+#include "runtime/family.h"
 #include "runtime/limits.h"
 
 namespace anydnn::opencl {
 namespace {
 
+using ir::OpenclSubgroups;
 using runtime::DeviceClass;
 
-constexpr cl_uint kIntel = 0x8086;
 /// Intel's GPUs count execution units, of which a core has about this many.
 constexpr int kIntelUnitsPerCore = 8;
 /// Processors offer far more of these than any kernel is written to use.
@@ -20,6 +22,14 @@ constexpr uint64_t kMostSharedBytes = 64 << 10, kMostThreads = 1024;
 constexpr int kBuffersPerKernel = 64;
 constexpr int kWarpSize = 32;
 constexpr int kFirstWithShuffles = 30;  // compute capability, times ten
+/// CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, which the headers keep for OpenCL 3.0.
+constexpr cl_device_info kPreferredMultiple = 0x1067;
+
+/// The answer to CL_DEVICE_TOPOLOGY_AMD, which only AMD's own headers declare.
+struct AmdTopology {
+  cl_uint type;
+  cl_uchar unused[17], bus, device, function;
+};
 
 class Properties {
  public:
@@ -82,16 +92,54 @@ void describe_nvidia(Chip& chip, const Properties& device) {
   if (generation >= kFirstWithShuffles) can.subgroup_size = kWarpSize;
 }
 
-/// Only Intel's extensions can pin a width. On its GPUs, wider subgroups than 16 leave a thread
-/// too few registers; on a processor, kernels have no use for more than AMD's 64.
-int intel_subgroup_size(const Chip& chip, const Properties& device) {
-  if (!device.has("cl_intel_subgroups") || !device.has("cl_intel_required_subgroup_size")) return 0;
-  const size_t widest = chip.info.is_gpu ? 16 : 64;
-  size_t best = 0;
+/// On Intel's GPUs, wider subgroups than 16 leave a thread too few registers. On a processor,
+/// kernels have no use for more than AMD's 64.
+int pinned_width(const Chip& chip, const Properties& device, int widest) {
+  widest = std::min(widest, chip.capabilities.family == ChipFamily::Intel ? 16 : 64);
+  int best = 0;
   for (size_t width : device.sizes(CL_DEVICE_SUB_GROUP_SIZES_INTEL)) {
-    if (width <= widest) best = std::max(best, width);
+    if (width <= widest) best = std::max(best, static_cast<int>(width));
   }
-  return static_cast<int>(best);
+  return best;
+}
+
+/// A driver may choose a width for each kernel. So subgroups are used only where the width can be
+/// pinned, or the chip has but one.
+void describe_subgroups(Chip& chip, const Properties& device, int widest) {
+  ir::OpenclOptions& dialect = chip.dialect;
+  int& width = chip.capabilities.subgroup_size;
+  const bool pins = device.has("cl_intel_required_subgroup_size");
+  const bool is_version_3 = device.words(CL_DEVICE_VERSION).starts_with("OpenCL 3.");
+  if (pins && device.has("cl_intel_subgroups")) {
+    width = pinned_width(chip, device, widest);
+  } else if (device.has("cl_amd_assembly_program") && device.has("cl_amd_device_attribute_query")) {
+    dialect.subgroups = OpenclSubgroups::Amd;
+    width = static_cast<int>(device.get<cl_uint>(CL_DEVICE_WAVEFRONT_WIDTH_AMD));
+  } else if (is_version_3 && device.has("cl_khr_subgroup_shuffle")) {
+    if (pins) {
+      dialect.subgroups = OpenclSubgroups::KhronosPinned;
+      width = pinned_width(chip, device, widest);
+    } else if (chip.capabilities.family == ChipFamily::Mali) {
+      dialect.subgroups = OpenclSubgroups::Khronos;
+      width = static_cast<int>(device.get<size_t>(kPreferredMultiple));
+    }
+  }
+  if (width < 2 || !std::has_single_bit<unsigned>(width)) width = 0;
+}
+
+void identify(Chip& chip, const Properties& device) {
+  if (device.has("cl_khr_device_uuid")) {
+    const auto uuid = device.get<std::array<char, CL_UUID_SIZE_KHR>>(CL_DEVICE_UUID_KHR);
+    chip.uuid.assign(uuid.begin(), uuid.end());
+  }
+  if (!chip.info.is_gpu) return;
+  if (device.has("cl_khr_pci_bus_info")) {
+    const auto at = device.get<cl_device_pci_bus_info_khr>(CL_DEVICE_PCI_BUS_INFO_KHR);
+    chip.pci = runtime::pci_address(at.pci_domain, at.pci_bus, at.pci_device, at.pci_function);
+  } else if (device.has("cl_amd_device_attribute_query")) {
+    const auto at = device.get<AmdTopology>(CL_DEVICE_TOPOLOGY_AMD);
+    chip.pci = runtime::pci_address(0, at.bus, at.device, at.function);
+  }
 }
 
 void describe(Chip& chip, const Properties& device) {
@@ -106,23 +154,12 @@ void describe(Chip& chip, const Properties& device) {
       std::min<uint64_t>({device.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE),
                           device.sizes(CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0), kMostThreads}));
   can.compute_units = static_cast<int>(device.get<cl_uint>(CL_DEVICE_MAX_COMPUTE_UNITS));
-  if (chip.info.is_gpu && device.get<cl_uint>(CL_DEVICE_VENDOR_ID) == kIntel) {
+  if (can.family == ChipFamily::Intel) {
     can.compute_units = std::max(1, can.compute_units / kIntelUnitsPerCore);
   }
   can.buffers_per_kernel = kBuffersPerKernel;
   can.fp64 = device.has("cl_khr_fp64");
   can.fp16 = device.has("cl_khr_fp16");
-  can.subgroup_size = intel_subgroup_size(chip, device);
-  const std::string platform = query_text(api().GetPlatformInfo, chip.platform, CL_PLATFORM_NAME);
-  // By name, because other drivers answer NVIDIA's queries too.
-  if (platform == "NVIDIA CUDA") describe_nvidia(chip, device);
-  chip.builds_in_parallel = platform != "Oclgrind";  // it crashes
-  // NVIDIA's answers 256, and older Rusticl 32, for kernels that run with more.
-  chip.knows_kernel_threads = platform != "NVIDIA CUDA" && platform != "rusticl";
-  if (device.has("cl_khr_device_uuid")) {
-    const auto uuid = device.get<std::array<char, CL_UUID_SIZE_KHR>>(CL_DEVICE_UUID_KHR);
-    chip.uuid.assign(uuid.begin(), uuid.end());
-  }
 }
 
 }  // namespace
@@ -131,18 +168,31 @@ Chip inspect(cl_platform_id platform, cl_device_id handle, const Settings& setti
   const Properties device(handle);
   Chip chip{.platform = platform, .handle = handle, .device_class = class_of(device)};
   chip.info.name = device.words(CL_DEVICE_NAME);
-  chip.info.driver = text("{} {}", query_text(api().GetPlatformInfo, platform, CL_PLATFORM_NAME),
-                          device.words(CL_DRIVER_VERSION));
+  const std::string driver = query_text(api().GetPlatformInfo, platform, CL_PLATFORM_NAME);
+  const std::string version = device.words(CL_DRIVER_VERSION);
+  chip.info.driver = text("{} {}", driver, version);
   chip.info.is_gpu = chip.device_class != DeviceClass::SoftwareRasteriser;
   chip.info.reason = shortcoming(device);
   if (!chip.info.reason.empty()) return chip;
 
+  chip.info.usable = true;
+  Capabilities& can = chip.capabilities;
+  const auto vendor = device.get<cl_uint>(CL_DEVICE_VENDOR_ID);
+  if (chip.info.is_gpu) can.family = runtime::family_of(vendor, chip.info.name);
+  identify(chip, device);
   describe(chip, device);
-  runtime::apply_settings(settings, chip.info, chip.capabilities);
+  // By name, because other drivers answer NVIDIA's queries too.
+  if (driver == "NVIDIA CUDA") {
+    describe_nvidia(chip, device);
+  } else {
+    describe_subgroups(chip, device, runtime::widest_subgroup(settings));
+  }
+  runtime::apply_settings(settings, chip.info, can);
+  chip.quirks = runtime::Quirks({"opencl", driver, version, vendor, can.family});
+  chip.quirks.apply(chip.info, can);
   chip.identity = text("{} {} {} {}; {}", chip.info.name, chip.info.driver,
                        query_text(api().GetPlatformInfo, platform, CL_PLATFORM_VERSION),
-                       device.words(CL_DEVICE_VERSION), runtime::fingerprint(chip.capabilities));
-  chip.info.usable = true;
+                       device.words(CL_DEVICE_VERSION), runtime::fingerprint(can));
   return chip;
 }
 

@@ -4,6 +4,7 @@
 #include "core/settings.h"
 #include "ir/opencl.h"
 #include "runtime/discovery.h"
+#include "runtime/quirks.h"
 
 namespace anydnn::opencl {
 
@@ -14,13 +15,12 @@ struct Chip {
   DeviceInfo info;
   runtime::DeviceClass device_class = runtime::DeviceClass::SoftwareRasteriser;
   // The rest is set only if `info.usable`.
-  std::string uuid;
+  std::string uuid, pci;
   Capabilities capabilities;
   std::string identity;
   ir::OpenclOptions dialect;
   uint64_t memory_budget = 0;
-  bool builds_in_parallel = true;
-  bool knows_kernel_threads = true;  // CL_KERNEL_WORK_GROUP_SIZE can be believed
+  runtime::Quirks quirks;
 };
 
 Chip inspect(cl_platform_id platform, cl_device_id handle, const Settings& settings);

@@ -6,8 +6,8 @@
 namespace anydnn::opencl {
 namespace {
 
-/// Some drivers print their warnings.
-constexpr const char* kOptions = "-cl-std=CL1.2 -w";
+using runtime::Quirk;
+
 constexpr size_t kLongestLog = 2000;
 
 /// Empty if the driver gives none.
@@ -22,7 +22,7 @@ std::string binary_of(cl_program program) {
 }  // namespace
 
 Compiler::Compiler(runtime::Gpu& gpu, const Chip& chip, cl_context context)
-    : runtime::Compiler(gpu, "opencl", kOptions), chip_(chip), context_(context) {}
+    : runtime::Compiler(gpu, "opencl", chip.dialect.build_options()), chip_(chip), context_(context) {}
 
 std::string Compiler::print(const ir::Kernel& kernel) const {
   runtime::check_limit(ir::OpenclArguments(kernel).buffers, chip_.capabilities.buffers_per_kernel,
@@ -53,11 +53,12 @@ std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel
 }
 
 std::unique_lock<std::mutex> Compiler::take_turn() const {
-  return chip_.builds_in_parallel ? std::unique_lock<std::mutex>() : std::unique_lock(turn_);
+  return chip_.quirks.has(Quirk::CrashesInParallelBuilds) ? std::unique_lock(turn_) : std::unique_lock<std::mutex>();
 }
 
 std::unique_ptr<Program> Compiler::finish(cl_program program, const ir::Kernel& kernel) const {
-  const cl_int status = api().BuildProgram(program, 1, &chip_.handle, kOptions, nullptr, nullptr);
+  const std::string options = chip_.dialect.build_options();
+  const cl_int status = api().BuildProgram(program, 1, &chip_.handle, options.c_str(), nullptr, nullptr);
   if (status != CL_SUCCESS) {
     const std::string log =
         query_text(api().GetProgramBuildInfo, program, chip_.handle, CL_PROGRAM_BUILD_LOG);
@@ -67,7 +68,7 @@ std::unique_ptr<Program> Compiler::finish(cl_program program, const ir::Kernel& 
   Owned<cl_kernel> handle =
       create("clCreateKernel", api().CreateKernel, program, ir::kOpenclEntryPoint);
   // A kernel that needs many registers may fit fewer threads than the device does.
-  if (chip_.knows_kernel_threads) {
+  if (!chip_.quirks.has(Quirk::UnderstatesKernelThreads)) {
     const auto most = query<size_t>(api().GetKernelWorkGroupInfo, handle.get(), chip_.handle,
                                     CL_KERNEL_WORK_GROUP_SIZE);
     runtime::check_limit(kernel.threads, static_cast<int64_t>(most), "threads with its registers");

@@ -60,9 +60,9 @@ class Search {
 
   void add(Chip chip) {
     chip.info.id = text("opencl:{}", found.size());
-    found.push_back({chip.info, chip.device_class,
-                     runtime::rough_speed(chip.info, chip.capabilities), chip.uuid,
-                     [chip] { return open(chip); }});
+    found.push_back({.info = chip.info, .device_class = chip.device_class,
+                     .speed = runtime::rough_speed(chip.info, chip.capabilities), .uuid = chip.uuid,
+                     .open = [chip] { return open(chip); }, .pci = chip.pci});
   }
 
   const Settings& settings_;

@@ -1,6 +1,8 @@
 #include "backends/vulkan/api.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <memory>
 
 #include "core/fail.h"
 #include "runtime/library.h"
@@ -9,10 +11,38 @@ namespace anydnn::vulkan {
 namespace {
 
 #ifdef __APPLE__
-constexpr const char* kLoader = "libvulkan.1.dylib";
+constexpr bool kMacos = true;
 #else
-constexpr const char* kLoader = "libvulkan.so.1";
+constexpr bool kMacos = false;
 #endif
+
+constexpr const char* kHowToInstall =
+    kMacos ? "install MoltenVK (brew install molten-vk)"
+           : "install it with your GPU's driver (on Debian, libvulkan1 and mesa-vulkan-drivers)";
+
+/// macOS does not search where Vulkan's SDK, Homebrew and MacPorts put libraries. MoltenVK also
+/// serves without a loader.
+std::vector<std::string> places_of_loader() {
+  if (!kMacos) return {"libvulkan.so.1"};
+  std::vector<std::string> folders = {"", "/opt/homebrew/lib/", "/usr/local/lib/", "/opt/local/lib/"};
+  if (const char* sdk = std::getenv("VULKAN_SDK")) folders.insert(folders.begin(), text("{}/lib/", sdk));
+  std::vector<std::string> places;
+  for (const char* file : {"libvulkan.1.dylib", "libMoltenVK.dylib"}) {
+    for (const std::string& folder : folders) places.push_back(folder + file);
+  }
+  return places;
+}
+
+/// By default MoltenVK lets Metal drop NaN and infinity from some kernels, and prints as it works.
+std::vector<VkLayerSettingEXT> moltenvk_settings() {
+  static constexpr int32_t kNever = 0;
+  auto turn_off = [](const char* name) {
+    return VkLayerSettingEXT{"MoltenVK", name, VK_LAYER_SETTING_TYPE_INT32_EXT, 1, &kNever};
+  };
+  std::vector<VkLayerSettingEXT> settings = {turn_off("MVK_CONFIG_FAST_MATH_ENABLED")};
+  if (!std::getenv("MVK_CONFIG_LOG_LEVEL")) settings.push_back(turn_off("MVK_CONFIG_LOG_LEVEL"));
+  return settings;
+}
 
 std::string describe(VkResult result) {
   switch (result) {
@@ -22,7 +52,7 @@ std::string describe(VkResult result) {
     case VK_ERROR_DEVICE_LOST:
       return "the device was lost (a fault or a driver reset), and is unusable until the program "
              "is started again";
-    case VK_ERROR_INCOMPATIBLE_DRIVER: return "no Vulkan driver works here, so install your GPU's";
+    case VK_ERROR_INCOMPATIBLE_DRIVER: return kMacos ? "no Vulkan driver works here, so install MoltenVK (brew install molten-vk)" : "no Vulkan driver works here, so install your GPU's";
     default: return text("VkResult {}", static_cast<int>(result));
   }
 }
@@ -37,11 +67,7 @@ VKAPI_ATTR VkBool32 VKAPI_CALL note_complaint(VkDebugUtilsMessageSeverityFlagBit
   return VK_FALSE;
 }
 
-void create(Instance& result) {
-  const runtime::Library loader(kLoader);
-  if (!loader) {
-    fail(ErrorKind::Device, "no Vulkan loader ({}); install it with your GPU's driver", dlerror());
-  }
+void create(const runtime::Library& loader, Instance& result) {
   PFN_vkGetInstanceProcAddr find = nullptr;
   loader.need(find, "vkGetInstanceProcAddr");
 #define ANYDNN_FIND(name) reinterpret_cast<PFN_vk##name>(find(result.handle, "vk" #name))
@@ -69,6 +95,14 @@ void create(Instance& result) {
     extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
     info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
   }
+  const std::vector<VkLayerSettingEXT> settings = moltenvk_settings();
+  VkLayerSettingsCreateInfoEXT layers{.sType = VK_STRUCTURE_TYPE_LAYER_SETTINGS_CREATE_INFO_EXT,
+                                      .settingCount = static_cast<uint32_t>(settings.size()),
+                                      .pSettings = settings.data()};
+  if (has_extension(offered, VK_EXT_LAYER_SETTINGS_EXTENSION_NAME)) {
+    extensions.push_back(VK_EXT_LAYER_SETTINGS_EXTENSION_NAME);
+    chain(info, layers);
+  }
   info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
   info.ppEnabledExtensionNames = extensions.data();
 
@@ -81,18 +115,33 @@ void create(Instance& result) {
 #undef ANYDNN_FIND
 }
 
+/// From the first library that gives one. Else the first that could be opened says why not.
+const Instance* create_instance() {
+  std::unique_ptr<Instance> failed;
+  std::string missing;
+  for (const std::string& place : places_of_loader()) {
+    const runtime::Library loader(place);
+    if (!loader) {
+      if (missing.empty()) missing = dlerror();
+      continue;
+    }
+    auto attempt = std::make_unique<Instance>();
+    try {
+      create(loader, *attempt);
+      return attempt.release();
+    } catch (const Error& error) {
+      attempt->failure = error.what();
+      if (!failed) failed = std::move(attempt);
+    }
+  }
+  if (failed) return failed.release();
+  return new Instance{.failure = text("no Vulkan loader ({}); {}", missing, kHowToInstall)};
+}
+
 }  // namespace
 
 const Instance& instance() {
-  static const Instance* const only = [] {
-    auto* result = new Instance;
-    try {
-      create(*result);
-    } catch (const Error& error) {
-      result->failure = error.what();
-    }
-    return result;
-  }();
+  static const Instance* const only = create_instance();
   return *only;
 }
 

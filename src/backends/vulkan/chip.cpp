@@ -1,20 +1,23 @@
 #include "backends/vulkan/chip.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/fail.h"
 #include "core/hash.h"
+#include "runtime/family.h"
 #include "runtime/limits.h"
+#include "runtime/quirks.h"
 
 namespace anydnn::vulkan {
 namespace {
 
 using runtime::DeviceClass;
 
-// NVIDIA's shaders wrap byte offsets at 4 GiB.
-constexpr uint64_t kLargestAllocation = (uint64_t{4} << 30) - (2 << 20);
 constexpr int kPreferredSubgroup = 32;
 constexpr int kBuffersPerKernel = 128;
+/// Where the PCI numbers of AMD's discrete cards of these generations begin.
+constexpr uint32_t kFirstRdnaCard = 0x7310, kFirstRdna3Card = 0x7440;
 
 using Extensions = std::vector<VkExtensionProperties>;
 
@@ -38,6 +41,7 @@ struct Features {
     add(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
     add(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, matrices2);
     add(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, bfloat);
+    add(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME, executables);
     add(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     add("VK_KHR_portability_subset");  // must be enabled wherever it is offered
   }
@@ -57,6 +61,8 @@ struct Features {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
   VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR executables{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR};
 };
 
 /// Those of extensions that the device lacks stay zero.
@@ -72,6 +78,8 @@ struct Properties {
     add(VK_KHR_MAINTENANCE_4_EXTENSION_NAME, buffers);
     add(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, nvidia);
     add(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME, amd);
+    add(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, dot_products);
+    add(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, pci);
     instance().GetPhysicalDeviceProperties2(handle, &head);
   }
   Properties(const Properties&) = delete;
@@ -89,6 +97,10 @@ struct Properties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceShaderCoreProperties2AMD amd{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+  VkPhysicalDeviceShaderIntegerDotProductProperties dot_products{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
+  VkPhysicalDevicePCIBusInfoPropertiesEXT pci{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
 };
 
 DeviceClass class_of(VkPhysicalDeviceType type) {
@@ -98,6 +110,24 @@ DeviceClass class_of(VkPhysicalDeviceType type) {
     case VK_PHYSICAL_DEVICE_TYPE_CPU: return DeviceClass::SoftwareRasteriser;
     default: return DeviceClass::OtherGpu;
   }
+}
+
+ChipFamily family_of(const Features& has, const Properties& properties) {
+  const VkPhysicalDeviceProperties& basic = properties.head.properties;
+  if (basic.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) return ChipFamily::Other;
+  const ChipFamily named = runtime::family_of(basic.vendorID, basic.deviceName);
+  if (named != ChipFamily::Other || basic.vendorID != runtime::kAmd) return named;
+
+  // Only RADV names the chip. RDNA3 brought mixed dot products, RDNA waves of 32, and Vega float16.
+  if (basic.deviceID >= kFirstRdna3Card ||
+      properties.dot_products.integerDotProduct4x8BitPackedMixedSignednessAccelerated) {
+    return ChipFamily::Rdna3;
+  }
+  if (basic.deviceID >= kFirstRdnaCard) return ChipFamily::Rdna2;
+  // MoltenVK says the same of every chip, but a Mac's Vega is named so.
+  if (properties.v12.driverID == VK_DRIVER_ID_MOLTENVK) return ChipFamily::Polaris;
+  if (properties.subgroups.minSubgroupSize == 32) return ChipFamily::Rdna2;
+  return has.v12.shaderFloat16 ? ChipFamily::Vega : ChipFamily::Polaris;
 }
 
 /// What the device lacks of the floor, or nothing.
@@ -147,27 +177,31 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
   chip.info.memory_bytes = unified ? all_heaps : largest_heap;
 
   uint64_t largest =
-      std::min({kLargestAllocation, properties.v11.maxMemoryAllocationSize, largest_heap});
+      std::min(properties.v11.maxMemoryAllocationSize, largest_heap);
   if (properties.buffers.maxBufferSize)
     largest = std::min(largest, properties.buffers.maxBufferSize);
   chip.capabilities.largest_allocation = largest;
 }
 
 // Without size control a driver may run another width than it reports, or leave lanes empty.
-void describe_subgroups(Chip& chip, const Features& has, const Properties& properties) {
+void describe_subgroups(Chip& chip, const Features& has, const Properties& properties,
+ const runtime::Quirks& quirks, int widest) {
   constexpr auto kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const auto& control = properties.subgroups;
   bool shuffles = (properties.v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
                   (properties.v11.subgroupSupportedOperations & kOperations) == kOperations;
-  bool fixed = control.minSubgroupSize == control.maxSubgroupSize;
+  const int64_t most = control.maxSubgroupSize;
+  const int64_t least =
+      quirks.has(runtime::Quirk::AlwaysWidestSubgroups) ? most : control.minSubgroupSize;
+  bool fixed = least == most;
   bool pinnable = has.subgroups.subgroupSizeControl &&
                   (control.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT);
   if (!shuffles || !has.subgroups.computeFullSubgroups || !(fixed || pinnable)) return;
 
   Capabilities& can = chip.capabilities;
-  int64_t width =
-      std::clamp<int64_t>(kPreferredSubgroup, control.minSubgroupSize, control.maxSubgroupSize);
-  if (width > can.workgroup_size) return;
+  const auto preferred = std::bit_floor<uint32_t>(std::min(kPreferredSubgroup, widest));
+  const int64_t width = std::clamp<int64_t>(preferred, least, most);
+  if (width > std::min(can.workgroup_size, widest)) return;
   can.subgroup_size = static_cast<int>(width);
   chip.pins_subgroups = !fixed;
   if (chip.pins_subgroups) {
@@ -219,7 +253,7 @@ ir::GlslOptions float_controls(const VkPhysicalDeviceVulkan12Properties& has) {
 }
 
 void describe_compute(Chip& chip, const Features& has, const Properties& properties,
-                      const Settings& settings) {
+                      const runtime::Quirks& quirks, const Settings& settings) {
   Capabilities& can = chip.capabilities;
   const VkPhysicalDeviceLimits& limits = chip.limits;
   can.shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize);
@@ -234,7 +268,7 @@ void describe_compute(Chip& chip, const Features& has, const Properties& propert
       (!chip.glsl.round_to_even_32 || properties.v12.shaderRoundingModeRTEFloat32) &&
       (!chip.glsl.round_to_even_64 || !can.fp64 || properties.v12.shaderRoundingModeRTEFloat64);
   can.float_atomics = has.atomics.shaderBufferFloat32AtomicAdd;
-  if (settings.enabled(Feature::Subgroups)) describe_subgroups(chip, has, properties);
+  describe_subgroups(chip, has, properties, quirks, runtime::widest_subgroup(settings));
 
   if (has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel &&
       (properties.matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT)) {
@@ -272,6 +306,10 @@ Chip inspect(VkPhysicalDevice handle, const Settings& settings) {
   instance().GetPhysicalDeviceFeatures2(handle, &has.head);
   chip.info.driver = text("{} {}", properties.v12.driverName, properties.v12.driverInfo);
   chip.uuid.assign(std::begin(properties.v11.deviceUUID), std::end(properties.v11.deviceUUID));
+  if (has_extension(offered, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) {
+    const auto& pci = properties.pci;
+    chip.pci = runtime::pci_address(pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction);
+  }
   chip.reports_budget = has_extension(offered, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   describe_memory(chip, properties, settings);
 
@@ -280,10 +318,14 @@ Chip inspect(VkPhysicalDevice handle, const Settings& settings) {
   } else if (!choose_queue(chip)) {
     chip.info.reason = "it has no compute queue";
   } else {
-    describe_compute(chip, has, properties, settings);
-    runtime::apply_settings(settings, chip.info, chip.capabilities);
-    chip.identity = identity_of(chip, basic);
     chip.info.usable = true;
+    chip.capabilities.family = family_of(has, properties);
+    const runtime::Quirks quirks({"vulkan", properties.v12.driverName, properties.v12.driverInfo,
+                                  basic.vendorID, chip.capabilities.family});
+    describe_compute(chip, has, properties, quirks, settings);
+    runtime::apply_settings(settings, chip.info, chip.capabilities);
+    quirks.apply(chip.info, chip.capabilities);
+    chip.identity = identity_of(chip, basic);
   }
   return chip;
 }
@@ -317,6 +359,7 @@ VkDevice create_device(const Chip& chip) {
   ANYDNN_USE(matrices2.cooperativeMatrixReductions);
   ANYDNN_USE(bfloat.shaderBFloat16CooperativeMatrix);
   ANYDNN_USE(bfloat.shaderBFloat16Type);
+  if (chip.reports_executables) ANYDNN_USE(executables.pipelineExecutableInfo);
 #undef ANYDNN_USE
 
   const float priority = 1;

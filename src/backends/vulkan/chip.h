@@ -12,7 +12,7 @@ struct Chip {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   DeviceInfo info;
   runtime::DeviceClass device_class = runtime::DeviceClass::OtherGpu;
-  std::string uuid;
+  std::string uuid, pci;
   // The rest is set only if `info.usable`.
   Capabilities capabilities;
   std::string identity;
@@ -23,6 +23,7 @@ struct Chip {
   uint32_t timestamp_bits = 0;
   bool reports_budget = false;
   bool pins_subgroups = false;  // otherwise their width is fixed, or kernels use none
+  bool reports_executables = false;  // set by tools that read pipelines' machine code
 };
 
 Chip inspect(VkPhysicalDevice handle, const Settings& settings);

@@ -16,6 +16,23 @@ bool has_narrow_positions(const Layout& layout) {
   return layout.offset >= 0 && layout.end() <= INT32_MAX;
 }
 
+/// Zeros unless `wanted`. The branch holds nothing that waits for the words, so that reads still
+/// overlap.
+Values load_words_when(KernelBuilder& b, Value wanted, Value pointer, Value index, DType type,
+                       int count) {
+  if (wanted.constant_bits()) return load_words(b, pointer, index, type, count);
+  std::vector<Variable> variables;
+  while (4 * variables.size() < count * size_of(type)) variables.emplace_back(b.u32(0));
+  b.when(wanted, [&] {
+    const Values loaded = load_words(b, pointer, index, type, count);
+    for (size_t i = 0; i < loaded.size(); ++i) variables[i].set(loaded[i]);
+  });
+  Values words;
+  words.reserve(variables.size());
+  for (const Variable& variable : variables) words.push_back(variable.get());
+  return words;
+}
+
 }  // namespace
 
 Evaluator::Evaluator(KernelBuilder& b, const Program& program, int vector_axis)
@@ -62,9 +79,20 @@ Value Evaluator::position(const Point& point, const Binding& binding, int lane, 
   return lane == 0 ? start : start + binding.strides[axis_] * lane;
 }
 
-Values Evaluator::read(const Point& point, const Operand& operand, const Binding& binding) const {
+bool Evaluator::is_overwritten(const Step& step) const {
+  return step.kind == StepKind::Read && step.operand.kind == OperandKind::Buffer &&
+         std::ranges::any_of(program_.stores, [&](const Store& store) {
+           return store.target.slot == step.operand.slot &&
+                  store.target.layout == step.operand.layout;
+         });
+}
+
+Values Evaluator::read(const Point& point, const Step& step, const Binding& binding) const {
+  const Operand& operand = step.operand;
   if (operand.kind == OperandKind::Scalar) return {binding.base};
   const int lanes = moves(operand) ? point.width : 1;
+  // A spare thread's read would race with the store of the thread that it repeats.
+  const Value wanted = is_overwritten(step) ? point.active : b_.boolean(true);
   Values values;
   while (values.size() < lanes) {
     const int lane = static_cast<int>(values.size());
@@ -73,10 +101,10 @@ Values Evaluator::read(const Point& point, const Operand& operand, const Binding
           convert(position(point, binding, lane, binding.base), value_type(operand.dtype)));
       continue;
     }
-    for (Value value : load_elements(b_, binding.base, position(point, binding, lane, b_.u32(0)),
-                                     operand.dtype, access_width(operand, lanes))) {
-      values.push_back(value);
-    }
+    const Value index = position(point, binding, lane, b_.u32(0));
+    const int width = access_width(operand, lanes);
+    const Values words = load_words_when(b_, wanted, binding.base, index, operand.dtype, width);
+    for (Value value : decode(words, operand.dtype, width)) values.push_back(value);
   }
   return values;
 }
@@ -107,7 +135,7 @@ const Values& Evaluator::compute(Point& point, int index) const {
   Values& result = point.known[index];
   if (!result.empty()) return result;
   const Step& step = program_.steps[index];
-  if (step.kind == StepKind::Read) return result = read(point, step.operand, steps_[index]);
+  if (step.kind == StepKind::Read) return result = read(point, step, steps_[index]);
   if (step.kind == StepKind::Gather) return result = gather(point, index);
 
   size_t lanes = 1;

@@ -28,6 +28,8 @@ class Evaluator {
   void load(std::span<Point> points, bool per_row) const;
   /// Writes the chosen stores of the active points, after all their reads.
   void store(std::span<Point> points, bool per_row) const;
+  /// Whether the program stores to the elements that this step reads.
+  bool is_overwritten(const Step& step) const;
 
  private:
   struct Binding {
@@ -40,7 +42,7 @@ class Evaluator {
   Value position(const Point& point, const Binding& binding, int lane, Value start) const;
   const Values& compute(Point& point, int step) const;
   Value convert_for(int step, Value value) const;
-  Values read(const Point& point, const Operand& operand, const Binding& binding) const;
+  Values read(const Point& point, const Step& step, const Binding& binding) const;
   Values gather(Point& point, int step) const;
   void write(const Point& point, int store, const Values& values) const;
   int access_width(const Operand& operand, int width) const;

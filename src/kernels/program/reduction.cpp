@@ -12,6 +12,8 @@ namespace {
 using Point = Evaluator::Point;
 using States = Teamwork::States;
 
+constexpr uint64_t kOrdersBuffers = 1;  // see Op::Barrier
+
 /// The order in which a program's reductions must finish.
 struct Passes {
   explicit Passes(const Program& program) : level(program.steps.size()) {
@@ -121,7 +123,7 @@ class ReductionKernel {
            [&](std::span<Point> points) { evaluator_.store(points, false); });
     }
     row.active = row.active & (member_ == 0);
-    partials ? store_partials(*partials, lanes, row.active) : evaluator_.store({&row, 1}, true);
+    partials ? store_partials(*partials, lanes, row.active) : store_row(row);
     b_.launch(row_blocks() * shape_.splits, bytes_moved(program_),
               static_cast<double>(program_.sizes.product()) * program_.steps.size());
   }
@@ -150,7 +152,7 @@ class ReductionKernel {
     });
     learn(row, reducers, merge_team(reducers, accumulators, row));
     row.active = row.active & (member_ == 0);
-    evaluator_.store({&row, 1}, true);
+    store_row(row);
     b_.launch(row_blocks(), static_cast<double>(partials.bytes()));
   }
 
@@ -247,6 +249,15 @@ class ReductionKernel {
         row.known[reducers[i].step()].push_back(reducers[i].result(lane[i]));
       }
     }
+  }
+
+  /// A team's first member overwrites what the others have read only once they all have.
+  void store_row(Point& row) {
+    const bool updates_in_place = std::ranges::any_of(program_.steps, [&](const Step& step) {
+      return step.per_row && evaluator_.is_overwritten(step);
+    });
+    if (updates_in_place && shape_.team > 1) b_.emit(ir::Op::Barrier, Type::Void, {}, kOrdersBuffers);
+    evaluator_.store({&row, 1}, true);
   }
 
   void store_partials(const Operand& partials, const std::vector<States>& lanes, Value active) {

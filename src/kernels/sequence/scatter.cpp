@@ -15,7 +15,8 @@ void add_atomically(KernelBuilder& b, const Line& out, Value place, Value amount
     return b.atomic_add(out.pointer(), out.index(place),
                         amount.type() == Type::I32 ? bitcast(amount, Type::U32) : amount);
   }
-  const Variable seen(out.load_bits(place));
+  // Sums mostly start from zero. If this one has not, the first round serves to read it.
+  const Variable seen(b.u32(0));
   b.loop(0, UINT32_MAX, 1, [&](Value) {
     const Value expected = seen.get();
     const Value sum = bitcast(bitcast(expected, Type::F32) + amount, Type::U32);
