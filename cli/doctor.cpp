@@ -3,6 +3,7 @@
 #include "checks.h"
 #include "commands.h"
 #include "core/fail.h"
+#include "libraries/catalog.h"
 #include "runtime/device.h"
 #include "runtime/family.h"
 
@@ -36,6 +37,9 @@ void print_capabilities(Device device) {
   line("unified memory", can.unified_memory);
   line("compute units", can.compute_units);
   line("float64", can.fp64);
+  for (const auto& [name, status] : libraries::Catalog::of(device.impl()).report()) {
+    line(name.c_str(), status);
+  }
   if (!device.impl().gpu()) return;
   line("family", runtime::name_of(can.family));
   line("shared memory", runtime::byte_count(can.shared_bytes));

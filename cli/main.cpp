@@ -20,7 +20,7 @@ int run(int argc, char** argv) {
   auto device_command = [&](const char* name, const char* description) {
     CLI::App* command = app.add_subcommand(name, description);
     command->add_option("-d,--device", device_name,
-                        "vulkan, vulkan:1, cuda, opencl, cpu; else the default");
+                        "vulkan, vulkan:1, cuda, hip, opencl, cpu; else the default");
     return command;
   };
   auto row_command = [&](const char* name, const char* description) {

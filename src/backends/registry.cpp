@@ -6,6 +6,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
+#include "backends/hip/hip.h"
 #include "backends/opencl/opencl.h"
 #include "backends/vulkan/vulkan.h"
 #include "core/fail.h"
@@ -34,6 +35,7 @@ struct Backend {
 constexpr Backend kBackends[] = {
     {"vulkan", vulkan::discover},
     {"cuda", cuda::discover},
+    {"hip", hip::discover, true},  // until it has run on AMD's hardware
     {"opencl", opencl::discover, true},
 };
 

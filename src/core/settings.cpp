@@ -69,7 +69,8 @@ std::optional<uint64_t> parse_size(std::string_view size) {
 void parse_limit(std::string_view item, Settings& result) {
   constexpr std::string_view kNames[] = {"memory", "allocation", "shared", "workgroup", "subgroup"};
   std::optional<uint64_t>* limits[] = {&result.memory_limit, &result.allocation_limit,
-                                       &result.shared_limit, &result.workgroup_limit, &result.subgroup_limit};
+                                       &result.shared_limit, &result.workgroup_limit,
+                                       &result.subgroup_limit};
   size_t equals = item.find('=');
   require(equals != item.npos, "ANYDNN_LIMITS: '{}' is not of the form name=size, as in memory=3G",
           item);

@@ -14,9 +14,7 @@ void add_dpas_capabilities(int narrowest_subgroup, Capabilities& can) {
                       {DType::BFloat16, narrowest_subgroup, 16, 16}};
 }
 
-std::string spell_dpas(const Kernel& kernel, const Instruction& instruction,
-                       std::span<const std::string> args) {
-  if (instruction.op != Op::LaneMultiplyAdd) return {};
+std::string spell_dpas(const Kernel& kernel, std::span<const std::string> args) {
   // The factors change places, as kernels/tile/register_layout.cpp expects.
   return text(
       "as_uint8(intel_sub_group_{0}_{0}_matrix_mad_k16(as_{1}({3}), as_int8({2}), as_float8({4})))",

@@ -12,8 +12,7 @@ namespace anydnn::ir {
 /// Adds the matrix units, which work only in the device's narrowest subgroups: 8 or 16.
 void add_dpas_capabilities(int narrowest_subgroup, Capabilities& can);
 
-/// Spells LaneMultiplyAdd, and gives nothing for other operations.
-std::string spell_dpas(const Kernel& kernel, const Instruction& instruction,
-                       std::span<const std::string> args);
+/// Spells LaneMultiplyAdd.
+std::string spell_dpas(const Kernel& kernel, std::span<const std::string> args);
 
 }  // namespace anydnn::ir

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/integers.h"
 #include "ir/c_family.h"
+#include "ir/dpas.h"
 #include "ir/ptx.h"
 
 namespace anydnn::ir {
@@ -83,6 +84,7 @@ class Opencl : public CFamily {
       if (instruction.op == Op::Exp2) return call("native_exp2", args);
     }
     switch (instruction.op) {
+      case Op::LaneMultiplyAdd: return spell_dpas(kernel_, args);
       case Op::GroupId: return "group";
       case Op::ThreadId: return "thread";
       // fma() is emulated, very slowly, where the hardware has none.
@@ -100,7 +102,9 @@ class Opencl : public CFamily {
       case Op::AtomicCompareSwap:
         return text("atomic_cmpxchg({}, {}, {})", address(instruction, args, "uint"), args[2],
                     args[3]);
-      case Op::Barrier: return text("barrier(CLK_LOCAL_MEM_FENCE{})", instruction.immediate != 0 ? " | CLK_GLOBAL_MEM_FENCE" : "");
+      case Op::Barrier:
+        return text("barrier(CLK_LOCAL_MEM_FENCE{})",
+                    instruction.immediate != 0 ? " | CLK_GLOBAL_MEM_FENCE" : "");
       case Op::SubgroupBarrier: return "subgroup_barrier()";
       case Op::ShuffleXor:
         return text("as_{}(shuffle_xor(as_uint({}), {}u))", type_name(instruction.type), args[0],
@@ -120,7 +124,8 @@ class Opencl : public CFamily {
     if (has_ptx()) return kPtxSubgroups;
     switch (options_.subgroups) {
       case OpenclSubgroups::Intel: return kIntelSubgroups;
-      case OpenclSubgroups::Amd: return text("#define WAVE {}\n{}", kernel_.subgroup_size, kAmdSubgroups);
+      case OpenclSubgroups::Amd:
+        return text("#define WAVE {}\n{}", kernel_.subgroup_size, kAmdSubgroups);
       default: return kKhronosSubgroups;
     }
   }

@@ -33,8 +33,8 @@ std::unique_ptr<CompiledKernel> Compiler::load_or_build(const ir::Kernel& kernel
   check_limits(kernel, gpu_.capabilities());
   const std::string source = print(kernel);
   log(LogLevel::Debug, text("kernel {:016x}:\n{}", kernel.digest.low, source));
-  const Digest key =
-      digest_of(text("{}\n{}\n{}\n{}", driver_in(gpu_.identity()), toolchain_, kernel.subgroup_size, source));
+  const Digest key = digest_of(
+      text("{}\n{}\n{}\n{}", driver_in(gpu_.identity()), toolchain_, kernel.subgroup_size, source));
   try {
     if (auto cached = read_cache(kind_, key)) return load(kernel, *cached);
   } catch (const Error& refusal) {

@@ -12,12 +12,12 @@ using enum ChipFamily;
 
 /// Words in devices' names, among them the code names that Mesa adds. The first match counts.
 constexpr std::pair<std::string_view, ChipFamily> kTelltales[] = {
-    {"polaris", Polaris},  {"ellesmere", Polaris}, {"baffin", Polaris},  {"vegam", Polaris},
-    {"fiji", Polaris},     {"tonga", Polaris},     {"hawaii", Polaris},  {"vega", Vega},
-    {"radeonvii", Vega},   {"raven", Vega},        {"renoir", Vega},     {"navi1", Rdna2},
-    {"navi2", Rdna2},      {"vangogh", Rdna2},     {"rembrandt", Rdna2}, {"mendocino", Rdna2},
-    {"navi", Rdna3},       {"phoenix", Rdna3},     {"strix", Rdna3},     {"instinct", Cdna},
-    {"intel", Intel},      {"apple", Apple},       {"mali", Mali},       {"immortalis", Mali}};
+    {"polaris", Polaris}, {"ellesmere", Polaris}, {"baffin", Polaris},  {"vegam", Polaris},
+    {"fiji", Polaris},    {"tonga", Polaris},     {"hawaii", Polaris},  {"vega", Vega},
+    {"radeonvii", Vega},  {"raven", Vega},        {"renoir", Vega},     {"navi1", Rdna2},
+    {"navi2", Rdna2},     {"vangogh", Rdna2},     {"rembrandt", Rdna2}, {"mendocino", Rdna2},
+    {"navi", Rdna3},      {"phoenix", Rdna3},     {"strix", Rdna3},     {"instinct", Cdna},
+    {"intel", Intel},     {"apple", Apple},       {"mali", Mali},       {"immortalis", Mali}};
 
 }  // namespace
 
@@ -39,8 +39,9 @@ ChipFamily family_of(uint32_t vendor, std::string_view name) {
   if (const size_t at = letters.find("gfx"); at != letters.npos) {
     return amd_family(std::string_view(letters).substr(at));
   }
-  const auto* found = std::ranges::find_if(
-      kTelltales, [&](const auto& telltale) { return letters.find(telltale.first) != letters.npos; });
+  const auto* found = std::ranges::find_if(kTelltales, [&](const auto& telltale) {
+    return letters.find(telltale.first) != letters.npos;
+  });
   return found == std::end(kTelltales) ? Other : found->second;
 }
 

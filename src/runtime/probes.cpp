@@ -141,17 +141,15 @@ Probe subgroup_probe(const Capabilities& can) {
 
 Probe half_probe() {
   constexpr Rounding kCases[] = {
-      {1 + 0x1p-11F, 0x3C00}, {1 + 0x3p-11F, 0x3C02},     // ties go to the even neighbour
-      {1 + 0x3p-12F, 0x3C01}, {-1 - 0x3p-12F, 0xBC01},    // not towards zero
-      {65519, 0x7BFF},        {0x3p-24F, 0x0003}};        // the largest, and a denormal
+      {1 + 0x1p-11F, 0x3C00}, {1 + 0x3p-11F, 0x3C02},   // ties go to the even neighbour
+      {1 + 0x3p-12F, 0x3C01}, {-1 - 0x3p-12F, 0xBC01},  // not towards zero
+      {65519, 0x7BFF},        {0x3p-24F, 0x0003}};      // the largest, and a denormal
   return packing_probe(Op::PackHalves, kCases);
 }
 
 Probe bfloat_probe() {
-  constexpr Rounding kCases[] = {{1 + 0x1p-8F, 0x3F80},
-                                 {1 + 0x3p-8F, 0x3F82},
-                                 {1 + 0x3p-9F, 0x3F81},
-                                 {-1 - 0x3p-9F, 0xBF81}};
+  constexpr Rounding kCases[] = {
+      {1 + 0x1p-8F, 0x3F80}, {1 + 0x3p-8F, 0x3F82}, {1 + 0x3p-9F, 0x3F81}, {-1 - 0x3p-9F, 0xBF81}};
   return packing_probe(Op::PackBfloats, kCases);
 }
 

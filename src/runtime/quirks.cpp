@@ -18,6 +18,7 @@ struct QuirkRow {
   std::string_view driver;  // how its name begins
   uint32_t vendor = 0;
   std::optional<ChipFamily> up_to_family;  // AMD's families are in the order of their age
+  int from_subgroup_size = 0;
   std::optional<Version> fixed_in;
   Quirk quirk;
   std::string_view reason;
@@ -57,7 +58,21 @@ constexpr QuirkRow kTable[] = {
      .vendor = kApple,
      .quirk = Quirk::AlwaysWidestSubgroups,
      .reason = "it reports widths of 4 to 32 and cannot pin one, but compiles kernels for 32",
-     .source = "MoltenVK's MVKDevice.mm (minSubgroupSize) and MVKPipeline.mm (fixed_subgroup_size)"},
+     .source =
+         "MoltenVK's MVKDevice.mm (minSubgroupSize) and MVKPipeline.mm (fixed_subgroup_size)"},
+    {.api = "vulkan",
+     .driver = "llvmpipe",
+     .from_subgroup_size = 32,
+     .quirk = Quirk::Unusable,
+     .reason =
+         "lavapipe miscompiles kernels with vectors of over 512 bits; lower LP_NATIVE_VECTOR_WIDTH",
+     .source = "seen with Mesa 26.2: wrong shuffles, and a crash on reductions"},
+    {.api = "vulkan",
+     .driver = "llvmpipe",
+     .from_subgroup_size = 16,
+     .quirk = Quirk::BadMatrixUnits,
+     .reason = "lavapipe crashes on them unless LP_NATIVE_VECTOR_WIDTH is 256",
+     .source = "seen with Mesa 26.2, in lower_cmat_muladd()"},
     {.api = "opencl",
      .driver = "NVIDIA CUDA",
      .quirk = Quirk::UnderstatesKernelThreads,
@@ -93,6 +108,7 @@ bool holds(const QuirkRow& row, const DriverFacts& facts) {
   return row.api == facts.api && facts.driver.starts_with(row.driver) &&
          (row.vendor == 0 || row.vendor == facts.vendor) &&
          (!row.up_to_family || facts.family <= *row.up_to_family) &&
+         facts.subgroup_size >= row.from_subgroup_size &&
          (!row.fixed_in || is_before(facts.version, *row.fixed_in));
 }
 

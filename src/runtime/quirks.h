@@ -28,6 +28,7 @@ struct DriverFacts {
   std::string_view version;  // begins as "1.2.7" does, if the driver says
   uint32_t vendor = 0;       // see runtime/family.h
   ChipFamily family = ChipFamily::Other;
+  int subgroup_size = 0;  // as the driver reports it
 };
 
 struct QuirkRow;

@@ -25,9 +25,9 @@ std::vector<uint32_t> run(Gpu& gpu, const CompiledKernel* kernel, std::vector<ui
 
 /// What is wrong, or nothing. A refusal is not kept: installing something may cure it.
 std::string fault_in(Gpu& gpu, const Probe& probe) {
-  const Digest key = digest_of(text("{}\n{:x}\n{:x}", driver_in(gpu.identity()),
-                                    probe.kernel.digest.low,
-                                    digest_of(std::as_bytes(std::span(probe.after))).low));
+  const Digest key =
+      digest_of(text("{}\n{:x}\n{:x}", driver_in(gpu.identity()), probe.kernel.digest.low,
+                     digest_of(std::as_bytes(std::span(probe.after))).low));
   if (std::optional<std::string> verdict = read_cache(kCacheKind, key)) return *verdict;
 
   std::string refusal;
@@ -62,7 +62,8 @@ void self_test(Gpu& gpu, DeviceInfo& info, Capabilities& can) {
   if (can.matrix_layout != MatrixLayout::Opaque) return;
   std::vector<MatrixUnit> working;
   for (const MatrixUnit& unit : can.matrix_units) {
-    const std::string name = text("the {}x{}x{} {} matrix unit", unit.m, unit.n, unit.k, unit.input);
+    const std::string name =
+        text("the {}x{}x{} {} matrix unit", unit.m, unit.n, unit.k, unit.input);
     if (!fails(name, matrix_probe(unit, can))) working.push_back(unit);
   }
   can.matrix_units = working;

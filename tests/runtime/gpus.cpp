@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/cuda/cuda.h"
+#include "backends/hip/hip.h"
 #include "backends/opencl/opencl.h"
 #include "backends/vulkan/vulkan.h"
 
@@ -11,6 +12,7 @@ namespace anydnn::runtime {
 Gpu& open_gpu(std::string_view backend, const Settings& chosen) {
   const std::map<std::string_view, decltype(&vulkan::discover)> backends = {
       {"cuda", cuda::discover},
+      {"hip", hip::discover},
       {"opencl", opencl::discover},
       {"vulkan", vulkan::discover},
   };

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/fail.h"
+#include "ir/dpas.h"
 #include "ir/ptx.h"
 #include "runtime/family.h"
 #include "runtime/limits.h"
@@ -105,13 +106,19 @@ int pinned_width(const Chip& chip, const Properties& device, int widest) {
 
 /// A driver may choose a width for each kernel. So subgroups are used only where the width can be
 /// pinned, or the chip has but one.
-void describe_subgroups(Chip& chip, const Properties& device, int widest) {
+void describe_subgroups(Chip& chip, const Properties& device, const Settings& settings) {
+  const int widest = runtime::widest_subgroup(settings);
   ir::OpenclOptions& dialect = chip.dialect;
   int& width = chip.capabilities.subgroup_size;
   const bool pins = device.has("cl_intel_required_subgroup_size");
   const bool is_version_3 = device.words(CL_DEVICE_VERSION).starts_with("OpenCL 3.");
   if (pins && device.has("cl_intel_subgroups")) {
     width = pinned_width(chip, device, widest);
+    if (width > 0 && settings.enabled(Feature::MatrixUnits) &&
+        device.has("cl_intel_subgroup_matrix_multiply_accumulate")) {
+      const size_t narrowest = std::ranges::min(device.sizes(CL_DEVICE_SUB_GROUP_SIZES_INTEL));
+      ir::add_dpas_capabilities(static_cast<int>(narrowest), chip.capabilities);
+    }
   } else if (device.has("cl_amd_assembly_program") && device.has("cl_amd_device_attribute_query")) {
     dialect.subgroups = OpenclSubgroups::Amd;
     width = static_cast<int>(device.get<cl_uint>(CL_DEVICE_WAVEFRONT_WIDTH_AMD));
@@ -185,7 +192,7 @@ Chip inspect(cl_platform_id platform, cl_device_id handle, const Settings& setti
   if (driver == "NVIDIA CUDA") {
     describe_nvidia(chip, device);
   } else {
-    describe_subgroups(chip, device, runtime::widest_subgroup(settings));
+    describe_subgroups(chip, device, settings);
   }
   runtime::apply_settings(settings, chip.info, can);
   chip.quirks = runtime::Quirks({"opencl", driver, version, vendor, can.family});

@@ -22,7 +22,9 @@ std::string binary_of(cl_program program) {
 }  // namespace
 
 Compiler::Compiler(runtime::Gpu& gpu, const Chip& chip, cl_context context)
-    : runtime::Compiler(gpu, "opencl", chip.dialect.build_options()), chip_(chip), context_(context) {}
+    : runtime::Compiler(gpu, "opencl", chip.dialect.build_options()),
+      chip_(chip),
+      context_(context) {}
 
 std::string Compiler::print(const ir::Kernel& kernel) const {
   runtime::check_limit(ir::OpenclArguments(kernel).buffers, chip_.capabilities.buffers_per_kernel,
@@ -53,12 +55,14 @@ std::unique_ptr<runtime::CompiledKernel> Compiler::load(const ir::Kernel& kernel
 }
 
 std::unique_lock<std::mutex> Compiler::take_turn() const {
-  return chip_.quirks.has(Quirk::CrashesInParallelBuilds) ? std::unique_lock(turn_) : std::unique_lock<std::mutex>();
+  return chip_.quirks.has(Quirk::CrashesInParallelBuilds) ? std::unique_lock(turn_)
+                                                          : std::unique_lock<std::mutex>();
 }
 
 std::unique_ptr<Program> Compiler::finish(cl_program program, const ir::Kernel& kernel) const {
   const std::string options = chip_.dialect.build_options();
-  const cl_int status = api().BuildProgram(program, 1, &chip_.handle, options.c_str(), nullptr, nullptr);
+  const cl_int status =
+      api().BuildProgram(program, 1, &chip_.handle, options.c_str(), nullptr, nullptr);
   if (status != CL_SUCCESS) {
     const std::string log =
         query_text(api().GetProgramBuildInfo, program, chip_.handle, CL_PROGRAM_BUILD_LOG);

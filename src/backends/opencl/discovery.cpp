@@ -60,9 +60,12 @@ class Search {
 
   void add(Chip chip) {
     chip.info.id = text("opencl:{}", found.size());
-    found.push_back({.info = chip.info, .device_class = chip.device_class,
-                     .speed = runtime::rough_speed(chip.info, chip.capabilities), .uuid = chip.uuid,
-                     .open = [chip] { return open(chip); }, .pci = chip.pci});
+    found.push_back({.info = chip.info,
+                     .device_class = chip.device_class,
+                     .speed = runtime::rough_speed(chip.info, chip.capabilities),
+                     .uuid = chip.uuid,
+                     .open = [chip] { return open(chip); },
+                     .pci = chip.pci});
   }
 
   const Settings& settings_;

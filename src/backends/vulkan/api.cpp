@@ -24,8 +24,10 @@ constexpr const char* kHowToInstall =
 /// serves without a loader.
 std::vector<std::string> places_of_loader() {
   if (!kMacos) return {"libvulkan.so.1"};
-  std::vector<std::string> folders = {"", "/opt/homebrew/lib/", "/usr/local/lib/", "/opt/local/lib/"};
-  if (const char* sdk = std::getenv("VULKAN_SDK")) folders.insert(folders.begin(), text("{}/lib/", sdk));
+  std::vector<std::string> folders = {"", "/opt/homebrew/lib/", "/usr/local/lib/",
+                                      "/opt/local/lib/"};
+  if (const char* sdk = std::getenv("VULKAN_SDK"))
+    folders.insert(folders.begin(), text("{}/lib/", sdk));
   std::vector<std::string> places;
   for (const char* file : {"libvulkan.1.dylib", "libMoltenVK.dylib"}) {
     for (const std::string& folder : folders) places.push_back(folder + file);
@@ -52,7 +54,9 @@ std::string describe(VkResult result) {
     case VK_ERROR_DEVICE_LOST:
       return "the device was lost (a fault or a driver reset), and is unusable until the program "
              "is started again";
-    case VK_ERROR_INCOMPATIBLE_DRIVER: return kMacos ? "no Vulkan driver works here, so install MoltenVK (brew install molten-vk)" : "no Vulkan driver works here, so install your GPU's";
+    case VK_ERROR_INCOMPATIBLE_DRIVER:
+      return kMacos ? "no Vulkan driver works here, so install MoltenVK (brew install molten-vk)"
+                    : "no Vulkan driver works here, so install your GPU's";
     default: return text("VkResult {}", static_cast<int>(result));
   }
 }

@@ -176,8 +176,7 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
   }
   chip.info.memory_bytes = unified ? all_heaps : largest_heap;
 
-  uint64_t largest =
-      std::min(properties.v11.maxMemoryAllocationSize, largest_heap);
+  uint64_t largest = std::min(properties.v11.maxMemoryAllocationSize, largest_heap);
   if (properties.buffers.maxBufferSize)
     largest = std::min(largest, properties.buffers.maxBufferSize);
   chip.capabilities.largest_allocation = largest;
@@ -185,7 +184,7 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
 
 // Without size control a driver may run another width than it reports, or leave lanes empty.
 void describe_subgroups(Chip& chip, const Features& has, const Properties& properties,
- const runtime::Quirks& quirks, int widest) {
+                        const runtime::Quirks& quirks, int widest) {
   constexpr auto kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const auto& control = properties.subgroups;
   bool shuffles = (properties.v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
@@ -321,7 +320,8 @@ Chip inspect(VkPhysicalDevice handle, const Settings& settings) {
     chip.info.usable = true;
     chip.capabilities.family = family_of(has, properties);
     const runtime::Quirks quirks({"vulkan", properties.v12.driverName, properties.v12.driverInfo,
-                                  basic.vendorID, chip.capabilities.family});
+                                  basic.vendorID, chip.capabilities.family,
+                                  static_cast<int>(properties.v11.subgroupSize)});
     describe_compute(chip, has, properties, quirks, settings);
     runtime::apply_settings(settings, chip.info, chip.capabilities);
     quirks.apply(chip.info, chip.capabilities);

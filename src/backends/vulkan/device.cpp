@@ -130,8 +130,12 @@ class VulkanDevice final : public runtime::Gpu {
 };
 
 runtime::FoundDevice found_device(const Chip& chip) {
-  return {.info = chip.info, .device_class = chip.device_class, .speed = runtime::rough_speed(chip.info, chip.capabilities),
-          .uuid = chip.uuid, .open = [chip] { return std::make_unique<VulkanDevice>(chip); }, .pci = chip.pci};
+  return {.info = chip.info,
+          .device_class = chip.device_class,
+          .speed = runtime::rough_speed(chip.info, chip.capabilities),
+          .uuid = chip.uuid,
+          .open = [chip] { return std::make_unique<VulkanDevice>(chip); },
+          .pci = chip.pci};
 }
 
 }  // namespace

@@ -256,7 +256,8 @@ class ReductionKernel {
     const bool updates_in_place = std::ranges::any_of(program_.steps, [&](const Step& step) {
       return step.per_row && evaluator_.is_overwritten(step);
     });
-    if (updates_in_place && shape_.team > 1) b_.emit(ir::Op::Barrier, Type::Void, {}, kOrdersBuffers);
+    if (updates_in_place && shape_.team > 1)
+      b_.emit(ir::Op::Barrier, Type::Void, {}, kOrdersBuffers);
     evaluator_.store({&row, 1}, true);
   }
 
