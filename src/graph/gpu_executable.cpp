@@ -1,11 +1,13 @@
 #include <algorithm>
+#include <climits>
 
 #include "core/fail.h"
 #include "graph/executable.h"
-#include "graph/launches.h"
+#include "graph/lowerings.h"
 #include "graph/record.h"
 #include "graph/switches.h"
 #include "graph/tuner.h"
+#include "libraries/tasks.h"
 
 namespace anydnn::graph {
 namespace {
@@ -107,7 +109,7 @@ class GpuExecutable : public Executable {
         if (attempt == 0 && candidates.size() > 1)
           first_choices_.emplace_back(&task, candidates[0]);
         pending.push_back(
-            &lowered[i].emplace(gpu_, task, candidates[tried], fault_slot(), fault_slot() + 1));
+            &lowered[i].emplace(lower_or_recall(gpu_, task, candidates[tried], fault_slot())));
       }
       if (pending.empty()) return lowered;
       refusal = compile(gpu_, pending);
@@ -132,10 +134,28 @@ class GpuExecutable : public Executable {
     return bytes;
   }
 
+  /// A small launch that only rearranges weights into scratch space need not wait for the task's
+  /// other inputs, and then costs no barrier.
+  int earliest_wave(const runtime::Dispatch& dispatch, const Task& task,
+                    const std::vector<int>& written) const {
+    if (dispatch.call || dispatch.bytes > kSmallTaskBytes) return INT_MAX;
+    const std::vector<Operand> outputs = libraries::outputs_of(task);
+    int wave = 0;
+    for (const auto& [kind, slot, value] : dispatch.arguments) {
+      if (kind != ir::Argument::Kind::Buffer || slot > fault_slot()) continue;
+      if (slot == fault_slot() || std::ranges::count(outputs, slot, &Operand::slot) > 0)
+        return INT_MAX;
+      if (!slots_[slot].external && written[slot] == 0) return INT_MAX;  // it has no memory yet
+      wave = std::max(wave, written[slot]);
+    }
+    return wave;
+  }
+
   /// Deals launches into waves, with barriers only between those.
   void schedule(std::vector<std::optional<Launches>> lowered) {
     std::vector<std::vector<std::pair<int, runtime::Dispatch>>> by_wave(1);
     std::vector<bool> exists(slots_.size());
+    std::vector<int> written(slots_.size());  // the first wave after each slot's latest write
     int64_t early_bytes = 0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
       int first = 0;
@@ -154,9 +174,15 @@ class GpuExecutable : public Executable {
         first = std::max(first, latest);
       }
 
-      int wave = first;
-      for (runtime::Dispatch& dispatch : lowered[i]->dispatches) {
-        wave += dispatch.barrier && &dispatch != lowered[i]->dispatches.data();
+      std::vector<runtime::Dispatch>& dispatches = lowered[i]->dispatches;
+      int start = first;
+      if (dispatches.size() > 1 && dispatches[1].barrier && early_bytes < kMostEarlyBytes) {
+        start = std::min(first, earliest_wave(dispatches[0], tasks_[i].task, written));
+        if (start < first) early_bytes += static_cast<int64_t>(dispatches[0].bytes);
+      }
+      int wave = start;
+      for (runtime::Dispatch& dispatch : dispatches) {
+        if (&dispatch != dispatches.data()) wave = std::max(first, wave + dispatch.barrier);
         for (ir::Argument& argument : dispatch.arguments) {
           if (argument.kind == ir::Argument::Kind::Buffer && argument.slot > fault_slot()) {
             argument.slot += static_cast<int>(scratch.size());
@@ -166,9 +192,12 @@ class GpuExecutable : public Executable {
         by_wave[wave].emplace_back(i, std::move(dispatch));
       }
       waves.push_back({first, wave});
+      for (const Operand& output : libraries::outputs_of(tasks_[i].task)) {
+        written[output.slot] = std::max(written[output.slot], wave + 1);
+      }
       for (uint64_t scratch_bytes : lowered[i]->scratch_bytes) {
         scratch.push_back(
-            {fault_slot() + 1 + static_cast<int>(scratch.size()), scratch_bytes, first, wave});
+            {fault_slot() + 1 + static_cast<int>(scratch.size()), scratch_bytes, start, wave});
       }
     }
     for (auto& wave : by_wave) {

@@ -44,7 +44,7 @@ void Launches::take(kernels::Lowering& lowering, const std::string& name) {
     const std::string part = dispatches.empty() ? "" : " #" + std::to_string(dispatches.size() + 1);
     dispatches.push_back({nullptr, name + part, launch.groups, std::move(launch.arguments),
                           launch.waits, launch.flops, launch.bytes});
-    pending.push_back(std::move(launch));
+    pending.push_back(std::make_shared<ir::Kernel>(std::move(launch.kernel)));
   }
   lowering.launches.clear();
   scratch_bytes = lowering.scratch_bytes;
@@ -58,7 +58,7 @@ bool Launches::refused() const {
 std::string compile(runtime::Gpu& gpu, std::span<Launches* const> tasks) {
   std::vector<const ir::Kernel*> kernels;
   for (const Launches* task : tasks) {
-    for (const kernels::Launch& launch : task->pending) kernels.push_back(&launch.kernel);
+    for (const auto& kernel : task->pending) kernels.push_back(kernel.get());
   }
   std::string error;
   const std::vector<const runtime::CompiledKernel*> compiled = gpu.compile(kernels, error);

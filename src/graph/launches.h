@@ -18,7 +18,7 @@ struct Launches {
            int fault_slot, int first_scratch_slot);
 
   kernels::Candidate candidate = {};
-  std::vector<kernels::Launch> pending;  // until they are compiled
+  std::vector<std::shared_ptr<const ir::Kernel>> pending;  // until they are compiled
   std::vector<runtime::Dispatch> dispatches;
   std::vector<uint64_t> scratch_bytes;
 

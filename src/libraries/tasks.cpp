@@ -8,21 +8,6 @@
 namespace anydnn::libraries {
 namespace {
 
-/// Without a product's own output, which only stands for its epilogue's index.
-std::vector<Operand*> operands_of(Task& task) {
-  std::vector<Operand*> operands;
-  if (task.anchor) {
-    for (Operand& input : task.anchor->inputs) operands.push_back(&input);
-    for (Operand& output : task.anchor->outputs) {
-      if (!task.program) operands.push_back(&output);
-    }
-  }
-  if (task.program) {
-    for (Operand* operand : task.program->operands()) operands.push_back(operand);
-  }
-  return operands;
-}
-
 int64_t kept_offset(const Operand& operand) {
   return operand.layout.offset % static_cast<int64_t>(kSlotAlignment / size_of(operand.dtype));
 }
@@ -55,6 +40,20 @@ std::string key_of(const Task& task, std::string (*operand_key)(const Operand&))
 }
 
 }  // namespace
+
+std::vector<Operand*> operands_of(Task& task) {
+  std::vector<Operand*> operands;
+  if (task.anchor) {
+    for (Operand& input : task.anchor->inputs) operands.push_back(&input);
+    for (Operand& output : task.anchor->outputs) {
+      if (!task.program) operands.push_back(&output);
+    }
+  }
+  if (task.program) {
+    for (Operand* operand : task.program->operands()) operands.push_back(operand);
+  }
+  return operands;
+}
 
 DetachedTask::DetachedTask(Task original) : task(std::move(original)) {
   for (Operand* operand : operands_of(task)) {

@@ -24,6 +24,8 @@ class DetachedTask {
   std::vector<Operand> buffers_, scalars_;  // the original's, by slot
 };
 
+/// Without a product's own output, which only stands for its epilogue's index.
+std::vector<Operand*> operands_of(Task& task);
 /// The operands that a task reads, and those that it writes.
 std::vector<Operand> inputs_of(const Task& task);
 std::vector<Operand> outputs_of(const Task& task);
