@@ -12,6 +12,7 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr int kLargestBlock = 2048;
+constexpr int kPiece = 4;  // of a merge, for one thread
 
 /// Sorted runs in scratch memory.
 struct Runs {
@@ -138,29 +139,54 @@ class Sort {
     });
   }
 
-  /// Merges pairs of runs: each element counts those of the other run that go before it.
+  /// Merges pairs of runs. A thread searches for where its piece of the result starts in each run,
+  /// and merges on from there.
   void merge(int64_t run, const Runs& source, const std::optional<Runs>& target) const {
     KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
     std::vector<Operand> used = operands(target);
     used.insert(used.end(), {source.keys, source.positions});
-    b.when(b.global_id() < b.size(lines_ * length_), [&] {
-      const auto [line, index] = b.divisor(length_).divide(b.global_id());
+    const int64_t pieces = ceil_div(length_, kPiece);
+    b.when(b.global_id() < b.size(lines_ * pieces), [&] {
+      const auto [line, piece] = b.divisor(pieces).divide(b.global_id());
       const std::vector<Line> lines = Lines(b, used, axis_).at(line);
-      auto key_at = [&](Value i) { return bitcast(lines[3].load_bits(i), key_type_); };
+      const Value length = b.size(length_), first = piece * kPiece;
+      auto key_at = [&](Value i) {
+        return bitcast(lines[3].load_bits(min(i, length - 1)), key_type_);
+      };
       const Value levels = b.size(std::countr_zero<uint64_t>(run)), size = b.u32(1) << levels;
-      const Value key = key_at(index), own = index & !(size - 1), other = own ^ size;
-      const Value end = min(other + size, b.size(length_)), is_second = other < own;
-      const Variable before(b.u32(0));
+      const Value start = first & !(size - 1) & !size;
+      const Value middle = start + min(size, length - start),
+                  end = middle + min(size, length - middle);
+
+      // The first run gives its elements up to `left`, the second the rest of those before `first`.
+      const Value limit = min(first, middle);
+      const Variable left(first - min(first - start, end - middle));
       b.loop(0, levels + 1, 1, [&](Value step) {
-        const Value count = before.get() + (size >> step), probe = other + count - 1;
-        const Value found = key_at(min(probe, end - 1));
-        const Value precedes = (probe < end) & select(is_second, found <= key, found < key);
-        before.set(select(precedes, count, before.get()));
+        const Value next = left.get() + (size >> step);
+        b.when(next <= limit, [&] {
+          left.set(select(key_at(next - 1) <= key_at(middle + first - next), next, left.get()));
+        });
       });
-      write(lines, !target, min(own, other) + (index - own) + before.get(), key,
-            lines[4].load_bits(index));
+      Value i = left.get(), j = middle + first - i;
+      Value left_key = key_at(i), right_key = key_at(j);
+      Values keys, places;
+      for (int count = 0; count < kPiece; ++count) {
+        const Value takes_left = (j >= end) | ((i < middle) & (left_key <= right_key));
+        keys.push_back(select(takes_left, left_key, right_key));
+        places.push_back(select(takes_left, i, j));
+        const Value next = places.back() + 1, next_key = key_at(next);
+        i = select(takes_left, next, i);
+        j = select(takes_left, j, next);
+        left_key = select(takes_left, next_key, left_key);
+        right_key = select(takes_left, right_key, next_key);
+      }
+      for (int count = 0; count < kPiece; ++count) {
+        b.when(first + count < length, [&] {
+          write(lines, !target, first + count, keys[count], lines[4].load_bits(places[count]));
+        });
+      }
     });
-    b.launch(ceil_div(lines_ * length_, b.threads()), bytes_per_pass());
+    b.launch(ceil_div(lines_ * pieces, b.threads()), bytes_per_pass());
   }
 
   double bytes_per_pass() const { return 2.0 * lines_ * length_ * (size_of(key_type_) + 4); }
