@@ -6,38 +6,48 @@
 
 #include "core/integers.h"
 #include "kernels/attention/attention.h"
+#include "kernels/families.h"
 
 namespace anydnn::kernels {
 namespace {
 
-// Best first.
-constexpr AttentionConfig kMatrixUnitConfigs[] = {
-    {8, 16, 64, 1}, {4, 32, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 32, 32, 1}, {4, 16, 32, 1},
-    {8, 16, 64},    {4, 32, 32},    {4, 16, 32},    {2, 16, 32},    {2, 16, 16},    {1, 16, 16}};
-constexpr AttentionConfig kPlainConfigs[] = {{4, 16, 32}, {2, 16, 32}, {1, 16, 32}};
-
 constexpr int kMostAccumulators = 192;  // per thread
+constexpr int kOtherRegisters = 40;     // factors, statistics and indices
 constexpr int64_t kLargestHead = 256;
+
+TileFormat format_for(const AttentionConfig& config, DType type, const Capabilities& capabilities) {
+  TileFormat format = format_of(capabilities, config.matrix_units, type);
+  if (config.team_threads > 0) format.team = config.team_threads;
+  return format;
+}
 
 std::vector<Candidate> candidates_for(bool gradient, DType type, int64_t key_size,
                                       int64_t value_size, const Capabilities& capabilities) {
+  std::vector<AttentionPass> passes = {AttentionPass::Forward};
+  if (gradient) passes = {AttentionPass::QueryGradient, AttentionPass::KeyGradient};
   std::vector<Candidate> result;
-  auto consider = [&](AttentionConfig config, bool matrix_units) {
-    config.matrix_units = matrix_units;
-    auto fits = [&](AttentionPass pass) {
-      return AttentionLayout(config, pass, type, key_size, value_size, capabilities)
-          .fits(capabilities);
-    };
-    if (gradient ? fits(AttentionPass::QueryGradient) && fits(AttentionPass::KeyGradient)
-                 : fits(AttentionPass::Forward)) {
+  std::vector<int> excess;  // of each one's registers over the budget
+  auto consider_all = [&](bool matrix_units) {
+    const Start start = start_of(capabilities, matrix_units);
+    for (AttentionConfig config : start.attention) {
+      config.matrix_units = matrix_units;
+      bool fits = true;
+      int registers = start.registers;
+      for (AttentionPass pass : passes) {
+        const AttentionLayout layout(config, pass, type, key_size, value_size, capabilities);
+        fits &= layout.fits(capabilities);
+        registers = std::max(registers, layout.registers());
+      }
+      if (!fits) continue;
       result.push_back(std::bit_cast<Candidate>(config));
+      excess.push_back(registers - start.registers);
     }
   };
-  if (TileFormat::on_matrix_units(type, capabilities)) {
-    for (const AttentionConfig& config : kMatrixUnitConfigs) consider(config, true);
-  }
-  if (result.empty()) {
-    for (const AttentionConfig& config : kPlainConfigs) consider(config, false);
+  if (TileFormat::on_matrix_units(type, capabilities)) consider_all(true);
+  if (result.empty()) consider_all(false);
+  if (!result.empty()) {
+    const auto first = result.begin() + (std::ranges::min_element(excess) - excess.begin());
+    std::rotate(result.begin(), first, first + 1);
   }
   return result;
 }
@@ -49,8 +59,7 @@ AttentionLayout::AttentionLayout(const AttentionConfig& config, AttentionPass pa
                                  const Capabilities& capabilities)
     : config(config),
       pass(pass),
-      format(config.matrix_units ? *TileFormat::on_matrix_units(type, capabilities)
-                                 : TileFormat::plain(type)),
+      format(format_for(config, type, capabilities)),
       threads(config.teams * format.team),
       own_rows(config.teams * config.team_rows),
       end(0) {
@@ -85,14 +94,31 @@ AttentionLayout::AttentionLayout(const AttentionConfig& config, AttentionPass pa
   }
 }
 
-bool AttentionLayout::fits(const Capabilities& capabilities) const {
+int AttentionLayout::accumulators() const {
   int columns = 2 * config.streamed_rows + widths[0];
   if (pass == AttentionPass::Forward) columns = config.streamed_rows + widths[1];
   if (pass == AttentionPass::KeyGradient) columns += widths[1];
-  if (config.holds_own)
-    columns += (widths[0] + (pass == AttentionPass::Forward ? 0 : widths[1])) / 2;
+  return config.team_rows * columns / format.team;
+}
+
+int AttentionLayout::held_elements() const {
+  if (!config.holds_own) return 0;
+  return config.team_rows * (widths[0] + (pass == AttentionPass::Forward ? 0 : widths[1])) /
+         format.team;
+}
+
+int AttentionLayout::registers() const {
+  const int staged = config.streamed_rows * (widths[0] + widths[1]) / per_pack(format.input);
+  // Compilers keep several forms of the scores at once, and load far ahead for them.
+  const int scores = config.team_rows * config.streamed_rows / format.team;
+  // A pair of held halves may be in two threads.
+  return accumulators() + 3 * scores + held_elements() + staged * (kPackBytes / 4) / threads +
+         kOtherRegisters;
+}
+
+bool AttentionLayout::fits(const Capabilities& capabilities) const {
   return threads <= capabilities.workgroup_size && end * kPackBytes <= capabilities.shared_bytes &&
-         config.team_rows * columns / format.team <= kMostAccumulators;
+         accumulators() + held_elements() / 2 <= kMostAccumulators;
 }
 
 std::vector<Candidate> attention_candidates(const Node& node, const Capabilities& capabilities) {

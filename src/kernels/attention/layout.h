@@ -19,7 +19,10 @@ struct AttentionConfig {
   int32_t streamed_rows;
   int32_t holds_own = 0;  // in registers, which leaves their shared memory to the streamed rows
   int32_t matrix_units = 0;
-  std::array<int32_t, 3> unused = {};
+  /// If nonzero, a plain team has this many threads, 64 or 128, each with fewer rows. Shared memory
+  /// limits the rows of a workgroup, and this fills a compute unit all the same.
+  int32_t team_threads = 0;
+  std::array<int32_t, 2> unused = {};
 };
 
 /// Sizes and shared memory of one pass. Every sequence has two matrices: queries and output
@@ -29,6 +32,10 @@ struct AttentionLayout {
                   int64_t value_size, const Capabilities& capabilities);
 
   bool fits(const Capabilities& capabilities) const;
+  // For each thread.
+  int accumulators() const;
+  int held_elements() const;
+  int registers() const;  // an estimate
 
   AttentionConfig config;
   AttentionPass pass;

@@ -1,13 +1,17 @@
 #include "kernels/gemm/gemm.h"
 
+#include <algorithm>
 #include <bit>
 
+#include "kernels/families.h"
 #include "kernels/gemm/repack.h"
 #include "kernels/program/evaluator.h"
 #include "kernels/tile/stager.h"
 
 namespace anydnn::kernels {
 namespace {
+
+constexpr int kEpilogueRegisters = 24;  // for its indices and intermediate values
 
 /// One factor's way from its buffer to a team's registers.
 class Feed {
@@ -165,7 +169,14 @@ class GemmKernel {
                         split_ * b_.size(product_.batches() * product_.m() * product_.n());
     const SharedMatrix scratch = format_.matrix(shared_, tiles_->team_id() * layout_.drain_packs,
                                                 layout_.drain_columns, format_.accumulator);
-    const int width = power_of_two_in(product_.n(), epilogue.width());
+    int width = power_of_two_in(product_.n(), epilogue.width()), at_once = epilogue.batch();
+    // The sums still fill their registers. Each buffer takes a run of values, and an address.
+    const auto buffers =
+        std::ranges::count(program.operands(), OperandKind::Buffer, &Operand::kind);
+    const int64_t spare = start_of(b_.capabilities(), format_.matrix_units).registers -
+                          layout_.accumulator_registers() - kEpilogueRegisters;
+    while (width * at_once > 2 && at_once * buffers * (width + 2) > spare)
+      (at_once > 1 ? at_once : width) /= 2;
     auto finish = [&](std::span<const Tiles::Run> runs) {
       std::vector<Epilogue::Results> batch;
       for (const Tiles::Run& run : runs) {
@@ -175,7 +186,7 @@ class GemmKernel {
       }
       epilogue(batch);
     };
-    tiles_->drain(sum, scratch, layout_.drain_columns, width, epilogue.batch(), finish);
+    tiles_->drain(sum, scratch, layout_.drain_columns, width, at_once, finish);
   }
 
   const Product& product_;

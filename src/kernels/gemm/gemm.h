@@ -14,11 +14,15 @@ struct GemmConfig {
   int32_t matrix_units = 0;
   /// The depth is split until there are this many workgroups per compute unit. 0 never splits.
   int32_t occupancy = 0;
+
+  bool operator==(const GemmConfig&) const = default;
 };
 
 /// What follows from a configuration and a product.
 struct GemmLayout {
   GemmLayout(const GemmConfig& config, const Product& product, const Capabilities& capabilities);
+
+  int accumulator_registers() const;  // for each thread
 
   /// How a factor's block lies in shared memory: as it does in the buffer.
   struct Block {

@@ -40,6 +40,11 @@ struct TileFormat {
   DType accumulator = DType::Float32;
   /// Products are written out over their whole depth, and not as a loop.
   bool unrolled = false;
+  /// Plain products load each run of a factor just before its use, in the order that needs the
+  /// fewest registers. Rows are reduced by shuffles, where there are any.
+  bool streamed = false;
+  /// Subgroup barriers, which cost AMD's chips nothing, keep a compiler from loading much earlier.
+  bool fenced = false;
 
   /// Plain multiply-add in registers, which every device has.
   static TileFormat plain(DType type);
@@ -95,7 +100,8 @@ class Tiles {
   /// Sizes are in elements, and multiples of the fragment's.
   Tile filled(int rows, int columns, double value) const;
   /// sum + left * right, over `depth`.
-  Tile multiply_add(const Tile& sum, const Factor& left, const Factor& right, int depth) const;
+  virtual Tile multiply_add(const Tile& sum, const Factor& left, const Factor& right,
+                            int depth) const;
   /// The same left factor, loaded into registers.
   Factor hold(Factor left, int rows, int depth) const;
   /// A tile with one row or column of fragments is repeated to the size of the others.
@@ -152,6 +158,10 @@ class Tiles {
 
 /// Whether reduce_rows() and as_factor() leave their shared memory unused.
 bool works_in_registers(const TileFormat& format, const Capabilities& capabilities);
+
+/// How many elements of its factors a thread holds at once in a streamed product, whose tile has
+/// this many fragments.
+int plain_factor_elements(int rows, int columns, bool left_along_rows, bool right_along_rows);
 
 std::unique_ptr<Tiles> make_plain_tiles(KernelBuilder& b, const TileFormat& format);
 std::unique_ptr<Tiles> make_cooperative_tiles(KernelBuilder& b, const TileFormat& format);

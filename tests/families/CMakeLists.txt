@@ -1,0 +1,2 @@
+anydnn_test_program(families_test)
+anydnn_test(families COMMAND families_test)
