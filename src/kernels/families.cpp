@@ -55,11 +55,12 @@ constexpr GemmConfig kLeanPlainGemm[] = {
 constexpr GemmConfig kLeanMatrixGemm[] = {
     {256, 128, 32, 4, 2, 1}, {128, 128, 32, 2, 2, 1}, {128, 128, 64, 2, 4, 1},
     {128, 128, 32, 2, 4, 1}, {128, 128, 32, 4, 4, 1}, {128, 128, 32, 4, 8, 1},
-    {128, 64, 32, 2, 2, 1},  {128, 64, 64, 4, 2, 1},  {128, 64, 32, 4, 2, 1},
-    {128, 64, 32, 4, 4, 1},  {64, 128, 32, 2, 2, 1},  {64, 128, 32, 2, 4, 1},
-    {64, 64, 64, 2, 2, 1},   {64, 64, 32, 2, 2, 1},   {64, 64, 32, 4, 4, 1},
-    {128, 32, 32, 4, 1, 1},  {128, 32, 32, 8, 2, 1},  {32, 64, 64, 2, 4, 1},
-    {32, 32, 64, 2, 2, 1},   {32, 32, 32, 2, 2, 1},   {32, 32, 16, 2, 2, 1}};
+    {128, 128, 32, 8, 8, 1}, {128, 64, 32, 8, 4, 1},  {128, 64, 32, 2, 2, 1},
+    {128, 64, 64, 4, 2, 1},  {128, 64, 32, 4, 2, 1},  {128, 64, 32, 4, 4, 1},
+    {64, 128, 32, 2, 2, 1},  {64, 128, 32, 2, 4, 1},  {64, 64, 64, 2, 2, 1},
+    {64, 64, 32, 2, 2, 1},   {64, 64, 32, 4, 4, 1},   {128, 32, 32, 4, 1, 1},
+    {128, 32, 32, 8, 2, 1},  {32, 64, 64, 2, 4, 1},   {32, 32, 64, 2, 2, 1},
+    {32, 32, 32, 2, 2, 1},   {32, 32, 16, 2, 2, 1}};
 
 // Attention: {teams, team_rows, streamed_rows, holds_own, 0, team_threads}.
 
@@ -78,8 +79,9 @@ constexpr AttentionConfig kMatrixAttention[] = {
     {8, 16, 64, 1}, {4, 32, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 32, 32, 1}, {4, 16, 32, 1},
     {8, 16, 64},    {4, 32, 32},    {4, 16, 32},    {2, 16, 32},    {2, 16, 16},    {1, 16, 16}};
 constexpr AttentionConfig kLeanMatrixAttention[] = {
-    {8, 16, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 16, 32, 1}, {8, 16, 16, 1}, {8, 16, 32},
-    {4, 16, 32},    {8, 16, 16},    {4, 16, 16},    {2, 16, 32},    {2, 16, 16},    {1, 16, 16}};
+    {8, 16, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 16, 32, 1}, {8, 16, 16, 1},
+    {8, 16, 32},    {4, 16, 32},    {8, 16, 16},    {4, 16, 16},    {16, 8, 16},
+    {8, 8, 16},     {2, 16, 16},    {1, 16, 16}};
 
 /// `Start`, for a family whose tiles are chosen by its budgets.
 Start plain(double rate, int registers, int shared_bytes, int fewest_threads) {
@@ -110,7 +112,8 @@ Family family_of(const Capabilities& capabilities) {
     case ChipFamily::Rdna3:
       return {Streamed, plain(128, 168, 168, 128), matrix(256, 184, 168, 128)};
     case ChipFamily::Cdna: return {Streamed, plain(128, 168, 128, 256), matrix(512, 224, 128, 256)};
-    case ChipFamily::Intel: return {Streamed, plain(64, 64, 96, 256), matrix(1024, 128, 128, 128)};
+    case ChipFamily::Intel:
+      return {Streamed, plain(64, 116, 128, 128), matrix(1024, 128, 128, 128), true};
     case ChipFamily::Apple:
       return {Streamed, plain(128, 128, 128, 256), matrix(128, 128, 128, 256)};
     case ChipFamily::Mali: return {Streamed, plain(32, 64, 72, 128), matrix(64, 64, 128, 128)};
@@ -126,9 +129,10 @@ Start start_of(const Capabilities& capabilities, bool matrix_units) {
 TileFormat format_of(const Capabilities& capabilities, bool matrix_units, DType type) {
   if (matrix_units) return *TileFormat::on_matrix_units(type, capabilities);
   TileFormat format = TileFormat::plain(type);
-  const PlainOrder order = family_of(capabilities).order;
-  format.fenced = order == PlainOrder::Fenced;
-  format.streamed = format.fenced || order == PlainOrder::Streamed;
+  const Family family = family_of(capabilities);
+  format.fenced = family.order == PlainOrder::Fenced;
+  format.streamed = format.fenced || family.order == PlainOrder::Streamed;
+  format.pinned = !family.narrows_subgroups;
   return format;
 }
 

@@ -37,6 +37,8 @@ enum class PlainOrder {
 struct Family {
   PlainOrder order;
   Start plain, matrix_units;
+  /// The compiler narrows a plain kernel's subgroups until each thread has the registers it needs.
+  bool narrows_subgroups = false;
 };
 
 Family family_of(const Capabilities& capabilities);

@@ -57,7 +57,7 @@ class AttentionKernel {
         owns_keys_(layout.pass == AttentionPass::KeyGradient),
         // A float mask may hold the lowest finite number, which must not be scaled up.
         unit_(in_.mask && in_.mask->dtype != DType::Bool ? 1 : std::numbers::log2e),
-        b_(lowering, layout.threads, true),
+        b_(lowering, layout.threads, layout.format.pinned),
         tiles_(Tiles::make(b_, format_)),
         shared_(b_.shared(Type::Words4, layout.end)),
         queries_(b_.size(in_.queries)),

@@ -117,7 +117,8 @@ int AttentionLayout::registers() const {
 }
 
 bool AttentionLayout::fits(const Capabilities& capabilities) const {
-  return threads <= capabilities.workgroup_size && end * kPackBytes <= capabilities.shared_bytes &&
+  return config.team_rows % format.m == 0 && threads <= capabilities.workgroup_size &&
+         end * kPackBytes <= capabilities.shared_bytes &&
          accumulators() + held_elements() / 2 <= kMostAccumulators;
 }
 

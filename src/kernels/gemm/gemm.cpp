@@ -50,7 +50,7 @@ class GemmKernel {
       : product_(product),
         layout_(layout),
         format_(layout.format),
-        b_(lowering, layout.threads, true),
+        b_(lowering, layout.threads, layout.format.pinned),
         tiles_(Tiles::make(b_, layout.format)),
         shared_(b_.shared(Type::Words4, layout.shared_packs)) {
     // Neighbouring workgroups sweep the smaller factor, which then stays in the cache.

@@ -45,6 +45,8 @@ struct TileFormat {
   bool streamed = false;
   /// Subgroup barriers, which cost AMD's chips nothing, keep a compiler from loading much earlier.
   bool fenced = false;
+  /// Else the compiler chooses the width of subgroups.
+  bool pinned = true;
 
   /// Plain multiply-add in registers, which every device has.
   static TileFormat plain(DType type);
