@@ -35,6 +35,7 @@ DEFAULTS = {
     "eps": "1e-5",
     "ignore_index": "-100",
     "label_smoothing": "0.0",
+    "include_self": "True",
     "largest": "True",
     "momentum": "0.1",
     "output_padding": "0",
@@ -46,19 +47,25 @@ DEFAULTS = {
 # By operation, which comes first.
 OWN_DEFAULTS = {
     "avg_pool max_pool": {"stride": "None"},
+    "bincount": {"least_bins": "0"},
     "cat chunk split stack unbind": {"dim": "0"},
     "conv conv_transpose": {"groups": "1"},
+    "ctc_loss": {"blank": "0"},
     "diagonal": {"offset": "0", "first": "0", "second": "1"},
     "elu": {"alpha": "1.0"},
-    "empty empty_strided eye ones rand randn zeros": {"dtype": "DType.float32"},
+    "embedding_bag": {"mode": "'mean'"},
+    "empty empty_strided exponential eye ones rand randn zeros": {"dtype": "DType.float32"},
     "flatten": {"first": "0", "last": "-1"},
+    "grid_sample": {"mode": "'linear'", "padding": "'constant'"},
     "hardtanh": {"low": "-1.0", "high": "1.0"},
+    "histc": {"bins": "100", "low": "0.0", "high": "0.0"},
     "huber_loss": {"delta": "1.0"},
     "leaky_relu": {"negative_slope": "0.01"},
-    "log_softmax softmax sort topk": {"dim": "-1"},
+    "kthvalue log_softmax median mode softmax sort topk": {"dim": "-1"},
+    "nonzero": {"fill": "-1"},
     "pad": {"mode": "'constant'", "value": "0"},
     "randint": {"dtype": "DType.int64"},
-    "resize": {"mode": "'nearest'"},
+    "resample resize": {"mode": "'nearest'"},
     "rms_norm": {"eps": "1e-6"},
     "slice": {"step": "1"},
     "smooth_l1_loss": {"beta": "1.0"},
@@ -69,15 +76,22 @@ OWN_DEFAULTS = {
 }
 
 # The words for an integer parameter, in the order of their values.
-CHOICES = {
-    "pad": {"mode": ("constant", "reflect", "replicate", "circular")},
-    "resize": {"mode": ("nearest", "linear", "cubic")},
+PAD_MODES = ("constant", "reflect", "replicate", "circular")
+RESIZE_MODES = ("nearest", "linear", "cubic")
+CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
+    "embedding_bag": {"mode": ("sum", "mean", "max")},
+    "grid_sample": {"mode": RESIZE_MODES, "padding": PAD_MODES[:3]},
+    "pad": {"mode": PAD_MODES},
+    "resample resize": {"mode": RESIZE_MODES},
+    "scatter_reduce": {"combination": ("sum", "prod", "mean", "amax", "amin")},
     "rnn rnn_layer": {"kind": ("tanh", "relu", "lstm", "gru")},
 }
 LOSS_REDUCTIONS = ("none", "mean", "sum")
 
 # These take their list of integers spread out too, as in zeros(2, 3).
-SPREAD = set("empty expand flip ones permute rand randint randn repeat reshape zeros".split())
+SPREAD = set(
+    "empty expand exponential flip ones permute rand randint randn repeat reshape zeros".split()
+)
 
 # anydnn/_functions.py defines these, whose defaults depend on other arguments.
 WRITTEN_BY_HAND = {"arange", "channels_last", "clamp", "dropout", "full"}
@@ -167,7 +181,7 @@ def function_for(name: str, signature: str) -> tuple[str, bool]:
 
     if outputs == [""]:  # an in-place write
         result, body = "Tensor", f"_{name}({arguments})\n    return {parsed[0].name}"
-    elif outputs[0] in ("y", "loss") or not (outputs[1:] or outputs[0].endswith("...")):
+    elif outputs[0] in ("y", "loss", "losses") or not (outputs[1:] or outputs[0].endswith("...")):
         result, body = "Tensor", f"return _{name}({arguments})"  # the rest serve the backward
     else:
         result, body = "tuple[Tensor, ...]", f"return tuple(_{name}.outputs({arguments}))"

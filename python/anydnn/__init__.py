@@ -1,28 +1,23 @@
 """Tensors, operations and autograd on any GPU. For PyTorch, use the device "anydnn" instead."""
 
-from anydnn import _core
-from anydnn import errors as errors
-from anydnn import optim as optim
+from anydnn import _core, errors as errors, optim as optim
 from anydnn._arguments import DType as DType
-from anydnn._core import Counters as Counters
-from anydnn._core import Device as Device
-from anydnn._core import DeviceInfo as DeviceInfo
-from anydnn._core import Operation as Operation
-from anydnn._core import devices as devices
-from anydnn._core import is_grad_enabled as is_grad_enabled
-from anydnn._core import operations as operations
-from anydnn._core import random_state as random_state
-from anydnn._core import set_random_state as set_random_state
-from anydnn._files import load as load
-from anydnn._files import save as save
+from anydnn._core import (
+    Counters as Counters,
+    Device as Device,
+    DeviceInfo as DeviceInfo,
+    Operation as Operation,
+    devices as devices,
+    is_grad_enabled as is_grad_enabled,
+    operations as operations,
+    random_state as random_state,
+    set_random_state as set_random_state,
+)
+from anydnn._files import load as load, save as save
 from anydnn._functions import *
 from anydnn._operations import *
-from anydnn._tensor import Tensor as Tensor
-from anydnn._tensor import from_dlpack as from_dlpack
-from anydnn._tensor import tensor as tensor
-from anydnn.autograd import autocast as autocast
-from anydnn.autograd import grad as grad
-from anydnn.autograd import no_grad as no_grad
+from anydnn._tensor import Tensor as Tensor, from_dlpack as from_dlpack, tensor as tensor
+from anydnn.autograd import autocast as autocast, grad as grad, no_grad as no_grad
 from anydnn.errors import Error as Error
 
 __version__ = _core.version()

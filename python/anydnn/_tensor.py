@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anydnn import _core, _functions, _indexing
-from anydnn import _operations as ops
+from anydnn import _core, _functions, _indexing, _operations as ops
 from anydnn._arguments import DeviceLike, DType, DTypeLike, as_device, as_dtype, host_type
 from anydnn.errors import InvalidArgumentError
 
@@ -145,10 +144,10 @@ class Tensor(ops.Methods):
     def __iter__(self) -> Iterator[Tensor]:
         return (self.select(0, i) for i in range(len(self)))
 
-    def __getitem__(self, key: _indexing.Key) -> Tensor:
+    def __getitem__(self, key: Any) -> Tensor:
         return _indexing.read(self, key)
 
-    def __setitem__(self, key: _indexing.Key, value: Tensor | float) -> None:
+    def __setitem__(self, key: Any, value: Any) -> None:
         _indexing.write(self, key, value)
 
     # Operators.
@@ -170,10 +169,10 @@ class Tensor(ops.Methods):
     __matmul__ = ops.matmul
     __hash__ = object.__hash__
 
-    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
         return ops.eq(self, other) if _is_operand(other) else NotImplemented
 
-    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
         return ops.ne(self, other) if _is_operand(other) else NotImplemented
 
     # Python would otherwise rebind the name, and leave views and other handles as they were.
@@ -186,7 +185,7 @@ class Tensor(ops.Methods):
 _core.set_tensor_class(Tensor)
 
 
-def _is_operand(value: object) -> bool:
+def _is_operand(value: object) -> TypeGuard[Any]:
     """Arrays count, so that comparing with one is an error and not a quiet False."""
     return isinstance(value, Tensor | int | float | np.generic | np.ndarray)
 

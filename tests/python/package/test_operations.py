@@ -84,6 +84,13 @@ KEYS = [
     np.s_[None, 0, ..., None],
     np.s_[2:1],
     np.s_[()],
+    [1, 0],
+    [],
+    np.s_[:, [2, -3], 1:],
+    np.s_[[[0], [1]], :, np.array([3, 0])],
+    np.s_[None, ..., [0, 2]],
+    np.s_[np.eye(2, 3, dtype=bool), [1, 2]],
+    np.s_[..., [True, False, False, True]],
 ]
 
 
@@ -104,6 +111,8 @@ def test_indexing_reads_and_writes_as_numpy_does(key):
         (lambda x: x @ x, errors.InvalidArgumentError, r"^matmul: .*\[2, 3\]"),
         (lambda x: x[2], IndexError, "2"),
         (lambda x: x[0, 0, 0], IndexError, "too many"),
+        (lambda x: x[True], TypeError, "True"),
+        (lambda x: x[[0.5]], ValueError, "float32"),
         (lambda x: x[::-1], ValueError, "step"),
         (lambda x: x + "1", TypeError, "^add: .*str"),
         (lambda x: x == np.ones(3), TypeError, "^eq: .*ndarray"),

@@ -26,7 +26,8 @@ CALLS = """
     m.cross_entropy(x[0, 0], labels, label_smoothing=0.1); m.embedding(labels[:3], x[0, 0])
     m.conv(x, y); m.conv(x, y, stride=2, padding=(1, 2)); m.conv_transpose(x, y.transpose(0, 1))
     m.max_pool(x, 2); m.max_pool(x, kernel_size=3, stride=1); m.avg_pool(x, 3, padding=1)
-    m.attention(x, y, y); m.resize(x, (8, 6))
+    m.attention(x, y, y); m.resize(x, (8, 6)); m.grid_sample(x, y[..., :2], align_corners=True)
+    x[x > 0]; x[0, :, labels[:3]]; x.kthvalue(2); x.median(1); (x > 0).nonzero(); m.unfold(x, 2)
 """
 
 THEIR_NAMES = {

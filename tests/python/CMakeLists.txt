@@ -1,0 +1,18 @@
+if(NOT TARGET anydnn_python)
+  return()
+endif()
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+function(anydnn_pytest name path)
+  anydnn_test(python_${name} SUITE python
+    COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${here}/${path}
+    ENV PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1 ${ARGN})
+endfunction()
+
+anydnn_pytest(package package ANYDNN_DEVICE=cpu)
+
+find_library(VULKAN_LOADER vulkan REQUIRED)
+anydnn_test(python_install_wheel SUITE python
+  COMMAND ${here}/installed/install.sh wheel ${VULKAN_LOADER} ENV CXX=${CMAKE_CXX_COMPILER})
+anydnn_test(python_install_from_git SUITE python EXHAUSTIVE
+  COMMAND ${here}/installed/install.sh git ${VULKAN_LOADER} ENV CXX=${CMAKE_CXX_COMPILER})
