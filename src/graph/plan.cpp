@@ -41,7 +41,7 @@ Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
   // Two are kept for the fault record and scratch space.
   if (device.gpu()) buffers = std::min(buffers, device.capabilities().buffers_per_kernel - 2);
   tasks_ = fuse(trace, {options.fusion, buffers});
-  if (options.forced_candidate >= 0) stand_ins_.force(options.forced_candidate);
+  stand_ins_.obey_switches(options.forced_candidate);
   build();
   ++device.totals().plans_built;
   if (logs(LogLevel::Info)) {

@@ -19,6 +19,10 @@ void StandIns::enter(bool exhaustive) {
   }
 }
 
+void StandIns::invite() {
+  if (entries_.empty()) enter(false);
+}
+
 bool StandIns::review() {
   if (settled_ == entries_.size()) return false;
   for (; settled_ < entries_.size(); ++settled_) {
@@ -30,15 +34,18 @@ bool StandIns::review() {
   return !recipes_.empty();
 }
 
-void StandIns::force(int candidate) {
-  if (switches().forced_candidate < 0) return;  // a deterministic plan opens no library
+void StandIns::obey_switches(int forced_candidate) {
+  // A deterministic plan forces its candidate without any switch, and opens no library.
+  if (forced_candidate < 0 ? !switches().prefers_libraries : switches().forced_candidate < 0)
+    return;
   enter(true);
   settled_ = entries_.size();
   for (const auto& [task, detached, challenge] : entries_) {
     const std::vector<libraries::Recipe>& offered = challenge->candidates();
     const size_t built_in =
         device_.gpu() ? kernels::candidates(tasks_[task].task, device_.capabilities()).size() : 1;
-    const size_t count = built_in + offered.size(), index = candidate % count;
+    const size_t count = built_in + offered.size();
+    const size_t index = (forced_candidate < 0 ? built_in : forced_candidate) % count;
     switches().most_candidates = std::max<int>(switches().most_candidates, count);
     if (index >= built_in) recipes_.emplace(task, detached.attach(offered[index - built_in]));
   }

@@ -13,11 +13,12 @@ class StandIns {
       : device_(device), tasks_(tasks) {}
 
   /// Has the libraries prepare their bids, in the background.
-  void invite() { enter(false); }
+  void invite();
   /// Judges the bids that are ready. Returns true once, when all are judged and some have won.
   bool review();
-  /// Numbers each task's recipes after its built-in candidates, as testing::force_candidate() does.
-  void force(int candidate);
+  /// Chooses recipes at once, if a switch of testing.h says so. A task's recipes are numbered after
+  /// its built-in candidates.
+  void obey_switches(int forced_candidate);
   /// Gives a task whose library has failed back to the built-in kernel.
   void withdraw(int task);
 

@@ -15,6 +15,8 @@ void testing::set_unfused(bool enabled) { switches().unfused = enabled; }
 
 void testing::set_waits_for_libraries(bool enabled) { switches().waits_for_libraries = enabled; }
 
+void testing::set_prefers_libraries(bool enabled) { switches().prefers_libraries = enabled; }
+
 void testing::force_candidate(int index) {
   switches().forced_candidate = index;
   if (index == 0) switches().most_candidates = 1;

@@ -21,15 +21,15 @@ Catalog::Catalog(runtime::Device& device) : device_id_(device.info().id) {
   api_.in_context = [](const std::function<void()>& work) { work(); };
   if (!device.gpu()) api_.name = "cpu";
   if (device.gpu() && device.gpu()->native_api()) api_ = *device.gpu()->native_api();
-  std::vector<Provider> fitting = providers();
-  std::erase_if(fitting, [&](const Provider& provider) { return provider.api != api_.name; });
-  replace_providers(fitting);
+  replace_providers(providers());
 }
 
 void Catalog::replace_providers(const std::vector<Provider>& providers) {
   replaced_.splice(replaced_.end(), entries_);  // their calls live on
   if (!settings().enabled(Feature::VendorLibraries)) return;
-  for (const Provider& provider : providers) entries_.push_back({provider});
+  for (const Provider& provider : providers) {
+    if (provider.api == api_.name) entries_.push_back({provider});
+  }
 }
 
 bool Catalog::may_take(const Problem& problem) const {

@@ -4,7 +4,9 @@
 
 namespace anydnn::libraries {
 
-std::vector<Provider> providers() { return {}; }
+std::vector<Provider> providers() {
+  return {cublas_lt_provider(), cudnn_provider(), onednn_provider()};
+}
 
 runtime::Library open_installed(const std::vector<std::string>& names) {
   for (const std::string& name : names) {

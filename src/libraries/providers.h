@@ -8,6 +8,10 @@ namespace anydnn::libraries {
 /// Every library that anydnn can use.
 std::vector<Provider> providers();
 
+Provider cublas_lt_provider();
+Provider cudnn_provider();
+Provider onednn_provider();
+
 /// Opens the first of these files that is installed. Throws if none is.
 runtime::Library open_installed(const std::vector<std::string>& names);
 

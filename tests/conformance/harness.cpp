@@ -76,6 +76,7 @@ Operand Operand::constant() const {
 
 void Conformance::SetUp() {
   graph::testing::set_guarded(true);
+  graph::testing::set_prefers_libraries(std::getenv("CONFORMANCE_LIBRARIES") != nullptr);
   manual_seed(1);
 }
 

@@ -1,4 +1,4 @@
 # shellcheck shell=bash
 # Vendor libraries as the tuner's candidates: fakes, and oneDNN on the CPU.
-install vendor
+(install vendor) # off the PATH, where every other suite would find it
 compile vendor_test conformance

@@ -19,6 +19,14 @@ namespace {
 /// Long enough to bridge the gap between two kernels, short enough not to starve other programs.
 constexpr std::chrono::microseconds kSpinTime{50};
 
+/// Longer than OpenMP's threads spin, and than most stretches between two calls of a library.
+constexpr std::chrono::milliseconds kBorrowingTime{200};
+
+thread_local struct {
+  OpenMp openmp;
+  std::chrono::steady_clock::time_point until;
+} borrowed;
+
 template <typename Condition>
 bool spin_until(const Condition& holds) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
@@ -50,11 +58,9 @@ class Pool {
       shares_[i].next.store(count * i / threads, std::memory_order_relaxed);
       shares_[i].end = count * (i + 1) / threads;
     }
-    ++epoch_;
-    if (sleepers_ > 0) notify(opened_);
-    work(0);
-    ++epoch_;
-    wait(left_, [this] { return working_ == 0; }, waiters_);
+    const bool borrows =
+        borrowed.openmp.parallel && std::chrono::steady_clock::now() < borrowed.until;
+    borrows ? work_on(borrowed.openmp) : work_with_workers();
     const std::exception_ptr error = std::exchange(error_, nullptr);
     busy_ = false;
     if (error) std::rethrow_exception(error);
@@ -82,6 +88,20 @@ class Pool {
       std::scoped_lock lock(mutex_);
       if (!error_) error_ = std::current_exception();
     }
+  }
+
+  void work_with_workers() {
+    ++epoch_;
+    if (sleepers_ > 0) notify(opened_);
+    work(0);
+    ++epoch_;
+    wait(left_, [this] { return working_ == 0; }, waiters_);
+  }
+
+  void work_on(const OpenMp& openmp) {
+    auto member = [&] { work(openmp.thread_number()); };
+    openmp.parallel([](void* erased) { (*static_cast<decltype(member)*>(erased))(); }, &member,
+                    shares_.size(), 0);
   }
 
   [[noreturn]] void serve(int thread) {
@@ -132,6 +152,7 @@ Pool* pool() {
     [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
       current_pool = nullptr;
       pool_claimed = false;
+      borrowed = {};
     });
     current_pool = new Pool;
   }
@@ -151,6 +172,12 @@ int count_processors() {
 int thread_count() {
   static const int count = count_processors();
   return count;
+}
+
+void borrow_threads(const OpenMp& openmp) {
+  if (getenv("NOBORROW")) return;
+  pool();  // which ends the loan in a forked child
+  borrowed = {openmp, std::chrono::steady_clock::now() + kBorrowingTime};
 }
 
 void run_in_parallel(int64_t count, void (*call)(const void*, int64_t), const void* body) {

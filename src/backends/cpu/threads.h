@@ -10,6 +10,16 @@ namespace anydnn::cpu {
 /// The number of processors that this process may run on.
 int thread_count();
 
+/// The entry points of an OpenMP runtime, which GNU's, LLVM's and Intel's all have.
+struct OpenMp {
+  void (*parallel)(void (*work)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
+  int (*thread_number)() = nullptr;
+};
+
+/// Runs this thread's loops on OpenMP's threads for a moment. They spin after a library has used
+/// them, and would take the cores from our own.
+void borrow_threads(const OpenMp& openmp);
+
 void run_in_parallel(int64_t count, void (*call)(const void* body, int64_t item), const void* body);
 
 /// Calls body(item) for every item in [0, count), in any order and on any threads, and rethrows
