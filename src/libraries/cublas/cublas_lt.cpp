@@ -15,7 +15,6 @@ enum class Operation : int {
   TransposeB = 4,
   Epilogue = 7,
   Bias = 8,
-  BiasType = 26
 };
 enum class Matrix : int { Batches = 5, BatchStride = 6 };
 enum class Preference : int {
@@ -146,7 +145,6 @@ struct Description {
     api.set(operation, Operation::TransposeB, int32_t{shape.a.transposed});
     if (!has_bias) return;
     api.set(operation, Operation::Epilogue, kBiasEpilogue);
-    api.set(operation, Operation::BiasType, int32_t{code_of(problem.bias->dtype)});
     // The heuristics learn the bias's alignment from its address.
     api.set(operation, Operation::Bias, as_pointer(alignment_of(*problem.bias)));
   }
@@ -252,7 +250,8 @@ class CublasLt : public Library {
 
 bool may_take(const Problem& problem) {
   const std::optional<Node>& node = problem.task.anchor;
-  return node && node->primitive.kind == PrimitiveKind::Matmul && Matrices::of(*node);
+  return node && node->primitive.kind == PrimitiveKind::Matmul && Matrices::of(*node) &&
+         (!problem.bias || problem.bias->dtype == node->outputs[0].dtype);
 }
 
 std::unique_ptr<Library> open(const runtime::NativeApi& api) {

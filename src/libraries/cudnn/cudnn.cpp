@@ -16,7 +16,9 @@ namespace {
 constexpr size_t kMostPlans = 4, kMostAttempts = 12;
 constexpr int64_t kMostKnobs = 64, kMostNotes = 16;
 /// NVIDIA lists faults in earlier attention: of any kind, and in gradients at ragged lengths.
-constexpr size_t kFirstWithSoundAttention = 91002, kFirstWithSoundGradients = 91501;
+constexpr size_t kFirstWithSoundAttention = 91002, kFirstWithRaggedGradients = 91501;
+
+bool is_ragged(const Node& gradient) { return gradient.outputs[1].layout.sizes[2] % 128 != 0; }
 
 /// Its words are the graph's operands, and then the workspace.
 class Execution : public runtime::LibraryCall {
@@ -114,7 +116,9 @@ class Cudnn : public Library {
         add_attention(graph, node);
         break;
       case PrimitiveKind::AttentionGrad:
-        if (api_.version() < kFirstWithSoundGradients) return {};
+        if (api_.version() <
+            (is_ragged(node) ? kFirstWithRaggedGradients : kFirstWithSoundAttention))
+          return {};
         add_attention_gradient(graph, node);
         break;
       default: add_convolution(graph, problem);

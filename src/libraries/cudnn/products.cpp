@@ -6,11 +6,8 @@ namespace anydnn::libraries::cudnn {
 void add_convolution(Graph& graph, const Problem& problem) {
   const PrimitiveKind kind = problem.task.anchor->primitive.kind;
   const Convolution convolution(*problem.task.anchor);
-  if (!problem.bias) {
-    const Tensor x = graph.operand(convolution.x), w = graph.operand(convolution.w);
-    return graph.convolve(kind, convolution, x, w, graph.operand(convolution.y));
-  }
   const Tensor x = graph.operand(convolution.x), w = graph.operand(convolution.w);
+  if (!problem.bias) return graph.convolve(kind, convolution, x, w, graph.operand(convolution.y));
   const Tensor sums = graph.between(convolution.y.layout);
   graph.convolve(kind, convolution, x, w, sums);
 
