@@ -120,6 +120,7 @@ const Challenge::Entrant* Challenge::race() {
   std::vector<const Entrant*> runners = {nullptr};
   std::vector<std::unique_ptr<Rig::Trial>> trials;
   trials.push_back(rig.prepare(task_, nullptr, repeats));
+  trials[0]->seconds();  // a first run is slower
   for (const Entrant& entrant : entrants_) {
     try {
       const Recipe whole = entrant.cut->complete(entrant.recipe);

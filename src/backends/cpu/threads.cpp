@@ -175,7 +175,6 @@ int thread_count() {
 }
 
 void borrow_threads(const OpenMp& openmp) {
-  if (getenv("NOBORROW")) return;
   pool();  // which ends the loan in a forked child
   borrowed = {openmp, std::chrono::steady_clock::now() + kBorrowingTime};
 }

@@ -1,6 +1,8 @@
 // cuDNN's engines, as recipes.
 #include <algorithm>
 #include <bit>
+#include <future>
+#include <utility>
 
 #include "core/settings.h"
 #include "libraries/cudnn/graph.h"
@@ -12,7 +14,8 @@ namespace anydnn::libraries {
 namespace cudnn {
 namespace {
 
-/// Building a plan can take a second, since some engines compile their kernels.
+/// Building a plan can take a second, since some engines compile their kernels. So they
+/// are built in parallel.
 constexpr size_t kMostPlans = 4, kMostAttempts = 12;
 constexpr int64_t kMostKnobs = 64, kMostNotes = 16;
 /// NVIDIA lists faults in earlier attention: of any kind, and in gradients at ragged lengths.
@@ -87,14 +90,15 @@ std::string name_of(const Descriptor& engine, const Descriptor& config) {
 
 class Cudnn : public Library {
  public:
-  Cudnn(const runtime::Library& library, int driver_major) : api_(library) {
+  Cudnn(const runtime::Library& library, const runtime::NativeApi& device)
+      : api_(library), in_context_(device.in_context) {
     // cuDNN opens its other parts by their bare names, and may abort if one is missing.
     const std::string folder = runtime::folder_of_library(reinterpret_cast<void*>(api_.version));
     for (const char* part :
          {"graph", "heuristic", "engines_runtime_compiled", "engines_precompiled"})
       open_installed({text("{}libcudnn_{}.so.9", folder, part)});
     const size_t major = api_.cuda_version() / 1000;
-    if (major > driver_major)
+    if (major > device.major_version)
       fail(ErrorKind::Unsupported, "it is built for CUDA {}, which needs a newer driver", major);
     open_installed({text("libcublasLt.so.{}", major)});
     api_.check(api_.create_handle(&building_handle_), "cudnnCreate");
@@ -136,40 +140,56 @@ class Cudnn : public Library {
         .finalize();
     const int64_t count = heuristics.count(Attribute::HeuristicsResults, Element::Descriptor);
     std::vector<Recipe> recipes;
+    std::vector<std::future<std::optional<Recipe>>> building;
+    auto collect = [&] {
+      for (auto& each : std::exchange(building, {})) {
+        if (std::optional<Recipe> recipe = each.get()) recipes.push_back(std::move(*recipe));
+      }
+    };
     size_t attempts = 0;
     for (const auto& config :
          heuristics.get(Attribute::HeuristicsResults, Kind::EngineConfig, count)) {
       const Descriptor engine = config.get(Attribute::ConfigEngine, Kind::Engine).at(0);
       if (!is_faithful(engine, problem.task.anchor->inputs[0].dtype)) continue;
-      Recipe recipe = graph.recipe;
-      recipe.name = name_of(engine, config);
-      if (!only.empty() && recipe.name != only) continue;
-      if (add_plan(recipe, graph, config, workspace_limit(problem))) recipes.push_back(recipe);
+      const std::string name = name_of(engine, config);
+      if (!only.empty() && name != only) continue;
+      building.push_back(std::async([&, config, name] {
+        std::optional<Recipe> recipe;
+        in_context_([&] { recipe = build(graph, config, name, workspace_limit(problem)); });
+        return recipe;
+      }));
+      if (recipes.size() + building.size() == kMostPlans) collect();
       if (recipes.size() == kMostPlans || ++attempts == kMostAttempts) break;
     }
+    collect();
     return recipes;
   }
 
   /// The heuristics also suggest engines that turn out not to fit.
-  bool add_plan(Recipe& recipe, const Graph& graph, const Descriptor& config,
-                uint64_t most_bytes) const {
+  std::optional<Recipe> build(const Graph& graph, const Descriptor& config, const std::string& name,
+                              uint64_t most_bytes) const {
     Descriptor plan(api_, Kind::Plan);
     try {
       plan.set(Attribute::PlanConfig, config)
           .set(Attribute::PlanHandle, Element::Handle, building_handle_)
           .finalize();
     } catch (const Error& error) {
-      log(LogLevel::Info, text("cuDNN's {} does not fit: {}", recipe.name, error.what()));
-      return false;
+      log(LogLevel::Info, text("cuDNN's {} does not fit: {}", name, error.what()));
+      return {};
     }
     const int64_t bytes = plan.get<int64_t>(Attribute::PlanWorkspaceBytes, Element::Int64).at(0);
+    if (bytes > most_bytes) return {};
+    Recipe recipe = graph.recipe;
+    recipe.name = name;
     recipe.call = std::make_shared<Execution>(api_, running_handle_, plan, graph);
     recipe.operands.push_back(recipe.workspace(bytes));
-    return bytes <= most_bytes;
+    return recipe;
   }
 
   const Api api_;
-  void *building_handle_ = nullptr, *running_handle_ = nullptr;  // each serves one thread at a time
+  const decltype(runtime::NativeApi::in_context) in_context_;
+  void* building_handle_ = nullptr;  // plans may be built on it side by side
+  void* running_handle_ = nullptr;
 };
 
 bool may_take(const Problem& problem) {
@@ -187,7 +207,7 @@ bool may_take(const Problem& problem) {
 }
 
 std::unique_ptr<Library> open(const runtime::NativeApi& api) {
-  return std::make_unique<Cudnn>(open_installed({"libcudnn.so.9"}), api.major_version);
+  return std::make_unique<Cudnn>(open_installed({"libcudnn.so.9"}), api);
 }
 
 }  // namespace
