@@ -1,11 +1,13 @@
 #include "libraries/providers.h"
 
+#include "libraries/rocm/rocm.h"
 #include "runtime/library_search.h"
 
 namespace anydnn::libraries {
 
 std::vector<Provider> providers() {
-  return {cublas_lt_provider(), cudnn_provider(), onednn_provider()};
+  return {cublas_lt_provider(), cudnn_provider(), onednn_provider(), rocm::miopen(),
+          rocm::rocblas()};
 }
 
 runtime::Library open_installed(const std::vector<std::string>& names) {

@@ -100,6 +100,7 @@ Capabilities capabilities_of(int compute_capability, int compute_units, int shar
   Capabilities can = cuda_hip::common_capabilities(compute_units, shared_bytes);
   can.subgroup_size = 32;
   can.float_atomics = true;
+  can.family = ChipFamily::Nvidia;
   ir::add_ptx_capabilities(compute_capability, can);
   return can;
 }

@@ -42,9 +42,12 @@ std::vector<runtime::FoundDevice> list_devices(
     chip.info.is_gpu = true;
     chip.info.usable = chip.rtc.has_value();
     if (chip.rtc) chip.info.driver += ", " + chip.rtc->version();
-    found.push_back({chip.info, chip.device_class,
-                     kPreference * runtime::rough_speed(chip.info, can), chip.uuid,
-                     [chip] { return open_device(chip); }});
+    found.push_back({.info = chip.info,
+                     .device_class = chip.device_class,
+                     .speed = kPreference * runtime::rough_speed(chip.info, can),
+                     .uuid = chip.uuid,
+                     .open = [chip] { return open_device(chip); },
+                     .pci = chip.pci});
   }
   return found;
 }

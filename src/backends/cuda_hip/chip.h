@@ -18,7 +18,7 @@ struct Chip {
   runtime::DeviceClass device_class = runtime::DeviceClass::DiscreteGpu;
   DeviceInfo info;
   Capabilities capabilities;
-  std::string uuid;
+  std::string uuid, pci;  // as in FoundDevice
 
   std::function<std::string(const ir::Kernel&)> print;
   std::optional<Rtc> rtc;  // if there is none, info.reason says why

@@ -4,6 +4,7 @@
 
 #include "backends/cuda_hip/chip.h"
 #include "ir/amdgcn.h"
+#include "runtime/family.h"
 
 namespace anydnn::hip {
 namespace {
@@ -33,6 +34,7 @@ Capabilities capabilities_of(std::string_view target, int compute_units, int sha
   Capabilities can = cuda_hip::common_capabilities(compute_units, shared_bytes);
   can.subgroup_size = is_rdna(target) ? 32 : 64;
   can.fp16 = true;
+  can.family = runtime::amd_family(target);
   const auto* chips = std::ranges::find_if(
       kMatrixChips, [&](const MatrixChips& row) { return target.starts_with(row.prefix); });
   if (chips == std::end(kMatrixChips)) return can;

@@ -1,6 +1,8 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/cuda_hip/chip.h"
@@ -81,14 +83,6 @@ class Runtime {
     return {properties.data(), properties.data() + layout.target_offset};
   }
 
-  /// What Mesa's Vulkan driver gives as the card's UUID: its PCI address. HIP's own is another.
-  std::string uuid(int device) const {
-    const std::array<int, 4> address = {attribute(Attribute::PciDomain, device),
-                                        attribute(Attribute::PciBus, device),
-                                        attribute(Attribute::PciDevice, device), 0};
-    return {reinterpret_cast<const char*>(address.data()), sizeof(address)};
-  }
-
   Chip inspect(int device) const {
     Status (*get_memory)(size_t* bytes, int device) = nullptr;
     library_.need(get_memory, "hipDeviceTotalMem");
@@ -100,7 +94,10 @@ class Runtime {
     chip.info = {.name = text("{} ({})", name.empty() ? "AMD GPU" : name, chip.architecture),
                  .driver = text("HIP {}.{}.{}", version_.major, version_.minor, version_.patch),
                  .memory_bytes = bytes};
-    chip.uuid = uuid(device);
+    // HIP's UUID is not the one that Vulkan's drivers give.
+    chip.pci = runtime::pci_address(attribute(Attribute::PciDomain, device),
+                                    attribute(Attribute::PciBus, device),
+                                    attribute(Attribute::PciDevice, device), 0);
     if (attribute(Attribute::Integrated, device)) {
       chip.device_class = runtime::DeviceClass::IntegratedGpu;
     }
@@ -124,13 +121,18 @@ class Runtime {
 };
 
 /// Two runtimes in one process would fight over the card, so one that is loaded already wins.
+/// Then comes the one under ROCM_PATH, and then the newest.
 runtime::Library open_runtime() {
+  const char* chosen = std::getenv("ROCM_PATH");
   std::vector<std::string> places;
   for (int major = kNewestRocm; major >= kOldestRocm; --major) {
     const std::string name = text("libamdhip64.so.{}", major);
     if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return runtime::Library(name);
     for (std::string& place : runtime::places_of_library(name)) places.push_back(std::move(place));
   }
+  std::ranges::stable_partition(places, [&](const std::string& place) {
+    return chosen && *chosen && place.starts_with(text("{}/", chosen));
+  });
   std::string broken;
   for (const std::string& place : places) {
     if (runtime::Library library(place); library) return library;

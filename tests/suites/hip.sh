@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# The HIP back end and ROCm's libraries, on doubles that check their arguments and compute.
+install hiprtc
+"$root/deps/unpack-debian" "$root/deps/rocm5.debian" "$deps/rocm5"
+compile hip_tests conformance runtime_tests
