@@ -33,7 +33,8 @@ std::string identity_of(runtime::Device& device) {
 
 }  // namespace
 
-Challenge* Challenge::of(runtime::Device& device, const Task& task, bool exhaustive) {
+std::shared_ptr<Challenge> Challenge::of(runtime::Device& device, const Task& task,
+                                         bool exhaustive) {
   if (!exhaustive && libraries::flops_of(task) < kFewestFlops &&
       libraries::bytes_of(task) < kFewestBytes) {
     return nullptr;
@@ -43,18 +44,41 @@ Challenge* Challenge::of(runtime::Device& device, const Task& task, bool exhaust
   std::erase_if(cuts, [&](const Cut& cut) { return !catalog.may_take(cut.problem); });
   if (cuts.empty()) return nullptr;
 
-  static auto& known = *new std::map<std::tuple<runtime::Device*, bool, std::string>, Challenge*>;
+  using Key = std::tuple<runtime::Device*, bool, std::string>;
+  static auto& known = *new std::map<Key, std::weak_ptr<Challenge>>;
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
-  Challenge*& challenge = known[{&device, exhaustive, libraries::exact_key(task)}];
-  if (!challenge) challenge = new Challenge(device, task, std::move(cuts), exhaustive);
+  const Key key{&device, exhaustive, libraries::exact_key(task)};
+  if (std::shared_ptr<Challenge> found = known[key].lock()) return found;
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+
+  const auto challenge = std::make_shared<Challenge>(device, task, std::move(cuts));
+  known[key] = challenge;
+  challenge->gathering_ = libraries::in_background([wanted = known[key], exhaustive] {
+    if (const std::shared_ptr<Challenge> self = wanted.lock())
+      Catalog::of(self->device_).in_context([&] { self->gather(exhaustive); });
+  });
   return challenge;
 }
 
-Challenge::Challenge(runtime::Device& device, Task task, std::vector<Cut> cuts, bool exhaustive)
-    : device_(device), task_(std::move(task)), cuts_(std::move(cuts)) {
-  gathering_ = libraries::in_background(
-      [this, exhaustive] { Catalog::of(device_).in_context([&] { gather(exhaustive); }); });
+Challenge::~Challenge() {
+  if (entrants_.empty() && !winner_) return;
+  try {
+    release([&] {
+      entrants_.clear();
+      winner_.reset();
+      candidates_.clear();
+    });
+  } catch (const Error& error) {  // a broken device, which its next use reports
+    log(LogLevel::Warning, error.what());
+  }
+}
+
+/// A call may unload its kernels when it is destroyed, and they may still be queued.
+void Challenge::release(const std::function<void()>& destroy_calls) {
+  if (!device_.gpu()) return destroy_calls();
+  device_.wait();
+  device_.gpu()->native_api()->in_context(destroy_calls);
 }
 
 void Challenge::warn(const std::string& name, const std::string& what) const {
@@ -159,8 +183,7 @@ bool Challenge::settle(bool wait) {
   } catch (const std::exception& error) {
     warn("any library", error.what());
   }
-  if (device_.gpu()) device_.wait();  // the losers' calls may still be queued
-  entrants_ = {};
+  release([&] { entrants_.clear(); });
   return true;
 }
 

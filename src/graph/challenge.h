@@ -13,13 +13,17 @@ class Challenge {
   /// The one that all equal tasks share, or null if no library may take the task. A new one has the
   /// libraries prepare their recipes in the background. `task` is a DetachedTask's. With
   /// `exhaustive`, the task's size and earlier verdicts rule nothing out.
-  static Challenge* of(runtime::Device& device, const Task& task, bool exhaustive);
+  static std::shared_ptr<Challenge> of(runtime::Device& device, const Task& task, bool exhaustive);
+
+  Challenge(runtime::Device& device, Task task, std::vector<libraries::Cut> cuts)
+      : device_(device), task_(std::move(task)), cuts_(std::move(cuts)) {}
+  ~Challenge();
 
   /// Once the recipes are ready, checks and times them. Returns whether that has been done.
   bool settle(bool wait);
   /// Null while the built-in kernel stands.
   const libraries::Recipe* winner() const { return winner_ && !forfeited_ ? &*winner_ : nullptr; }
-  /// Gives the task back to the built-in kernel, for the rest of the process.
+  /// Gives the task back to the built-in kernel, in every plan that has it.
   void forfeit() { forfeited_ = true; }
 
   /// Every recipe that agrees with the built-in kernel. It waits for them.
@@ -31,12 +35,11 @@ class Challenge {
     libraries::Recipe recipe;  // for the cut's problem, with its library in its name
   };
 
-  Challenge(runtime::Device& device, Task task, std::vector<libraries::Cut> cuts, bool exhaustive);
-
   void gather(bool exhaustive);
   void collect_offers(std::string_view only);
   bool agrees(const Entrant& entrant);
   const Entrant* race();
+  void release(const std::function<void()>& destroy_calls);
   void warn(const std::string& name, const std::string& what) const;
 
   runtime::Device& device_;

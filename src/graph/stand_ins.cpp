@@ -14,7 +14,7 @@ void StandIns::enter(bool exhaustive) {
     const Task& task = tasks_[i].task;
     if (is_idle(task) || (!task.anchor && !task.program->has_reduction())) continue;
     libraries::DetachedTask detached(task);
-    if (Challenge* challenge = Challenge::of(device_, detached.task, exhaustive))
+    if (auto challenge = Challenge::of(device_, detached.task, exhaustive))
       entries_.push_back({i, std::move(detached), challenge});
   }
 }

@@ -28,7 +28,7 @@ class StandIns {
   struct Entry {
     int task;
     libraries::DetachedTask detached;
-    Challenge* challenge;
+    std::shared_ptr<Challenge> challenge;
   };
 
   void enter(bool exhaustive);

@@ -48,23 +48,18 @@ const bool stops_with_main_thread = [] {
   return true;
 }();
 
-/// The child of a fork has no worker, and gets a loader of its own.
-Loader& loader() {
-  Loader* found = current;
-  if (found && found->process == getpid()) return *found;
-  auto fresh = std::make_unique<Loader>();
-  if (!current.compare_exchange_strong(found, fresh.get())) return *found;
-  std::atexit(stop);
-  return *fresh.release();
-}
-
 }  // namespace
 
 std::future<void> in_background(std::function<void()> job) {
-  Loader& ours = loader();
+  static Loader& ours = []() -> Loader& {
+    std::atexit(stop);
+    return *(current = new Loader);
+  }();
+  // A fork may have caught the loader with a lock of its own, or of a library.
+  if (ours.process != getpid()) return std::async([] {});
   std::scoped_lock lock(ours.mutex);
   ours.stopping = false;  // if set, the thread that loaded anydnn has ended, but not the process
-  if (!ours.running) std::thread([&ours] { ours.work(); }).detach();
+  if (!ours.running) std::thread([] { ours.work(); }).detach();
   ours.running = true;
   return ours.jobs.emplace_back(std::move(job)).get_future();
 }

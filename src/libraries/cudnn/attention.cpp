@@ -58,18 +58,12 @@ Task prepare_gradient(const Node& node, const Operand& output, const Operand& lo
   return s.finish();
 }
 
-/// The gradient of keys or values, summed over the query heads that share them.
-void sum_over_heads(Graph& graph, const Tensor& weights, const Tensor& rows,
-                    const Operand& result) {
-  const DataType type = type_of(result.dtype);
-  const Tensor flipped = graph.reshape(weights, graph.between(transposed(weights.layout), type));
-  if (result.layout.sizes[1] == rows.layout.sizes[1]) {
-    graph.matmul(flipped, rows, graph.operand(result));
-    return;
-  }
-  const Layout per_head = rows_of(flipped.layout, result.layout.sizes[kFeatures]);
-  const Tensor parts = graph.matmul(flipped, rows, graph.between(per_head, type));
-  graph.reduce(Reduction::Sum, parts, graph.operand(result));
+/// The gradient of keys or values: the transpose of `weights`, times `rows`.
+void sum_over_queries(Graph& graph, const Tensor& weights, const Tensor& rows,
+                      const Operand& result) {
+  const Tensor flipped = graph.between(transposed(weights.layout), type_of(result.dtype));
+  graph.reshape(weights, flipped);
+  graph.matmul(flipped, rows, graph.operand(result));
 }
 
 }  // namespace
@@ -80,6 +74,8 @@ bool fits_attention(const Node& node) {
       size_of(node.inputs[first].dtype) != 2) {
     return false;
   }
+  // cuDNN would round each head's share of a gradient before it summed them.
+  if (first > 0 && node.outputs[0].layout.sizes[1] != node.outputs[1].layout.sizes[1]) return false;
   auto fits = [](const Operand& operand) {
     const auto& [sizes, strides, offset] = operand.layout;
     if (operand.kind != OperandKind::Buffer) return true;
@@ -139,13 +135,13 @@ void add_attention_gradient(Graph& graph, const Node& node) {
   const Tensor scores = graph.map(Pointwise::Mul, {products, scale});
   const Tensor shifted = graph.map(Pointwise::Sub, {scores, graph.operand(as_column(log_sum))});
   const Tensor weights = graph.map(Pointwise::Exp, {masked(graph, shifted, node.primitive.causal)});
-  sum_over_heads(graph, weights, gradient, node.outputs[2]);
+  sum_over_queries(graph, weights, gradient, node.outputs[2]);
 
   Tensor slopes = graph.matmul(gradient, v, graph.between(square));
   slopes = graph.map(Pointwise::Sub, {slopes, delta});
   slopes = graph.map(Pointwise::Mul, {slopes, weights});
   slopes = graph.map(Pointwise::Mul, {slopes, scale});
-  sum_over_heads(graph, slopes, q, node.outputs[1]);
+  sum_over_queries(graph, slopes, q, node.outputs[1]);
 
   const Tensor keys = graph.reshape(k, graph.between(inputs[1].layout));
   const Tensor sums = graph.matmul(slopes, keys, scratch(q.layout.sizes));
