@@ -26,31 +26,16 @@ constexpr GemmConfig kNvidiaMatrixGemm[] = {
     {128, 256, 64, 2, 4, 3}, {64, 64, 64, 2, 2, 4}, {32, 64, 64, 2, 2, 4}};
 constexpr GemmConfig kNvidiaFavourites[] = {{128, 128, 64, 2, 2, 1}, {128, 64, 64, 2, 2, 1}};
 
+// A thread has 8 by 8 results in the first seven, half as many in the next five, and then 4 by 4.
 // Each shape comes in several depths, since a deeper block waits in more registers.
 constexpr GemmConfig kLeanPlainGemm[] = {
-    // 8 by 8 results for each thread
-    {128, 128, 16, 4, 2, 2},
-    {128, 128, 16, 4, 2, 1},
-    {128, 128, 8, 4, 2, 2},
-    {128, 64, 16, 4, 1, 1},
-    {128, 64, 8, 4, 1, 2},
-    {64, 128, 16, 2, 2, 1},
-    {64, 128, 8, 2, 2, 2},
-    // 8 by 4, or 4 by 8
-    {128, 64, 16, 4, 2, 2},
-    {128, 64, 8, 4, 2, 2},
-    {64, 128, 16, 4, 2, 2},
-    {64, 64, 16, 2, 2, 1},
-    {128, 32, 16, 4, 1, 1},
-    // 4 by 4
-    {64, 64, 32, 4, 2, 1},
-    {64, 64, 16, 4, 2, 2},
-    {64, 64, 8, 4, 2, 2},
-    {128, 32, 16, 8, 1, 1},
-    {32, 64, 32, 2, 2, 1},
-    {32, 64, 16, 2, 2, 1},
-    {32, 32, 16, 2, 1, 1},
-    {32, 32, 8, 2, 1, 1}};
+    {128, 128, 16, 4, 2, 2}, {128, 128, 16, 4, 2, 1}, {128, 128, 8, 4, 2, 2},
+    {128, 64, 16, 4, 1, 1},  {128, 64, 8, 4, 1, 2},   {64, 128, 16, 2, 2, 1},
+    {64, 128, 8, 2, 2, 2},   {128, 64, 16, 4, 2, 2},  {128, 64, 8, 4, 2, 2},
+    {64, 128, 16, 4, 2, 2},  {64, 64, 16, 2, 2, 1},   {128, 32, 16, 4, 1, 1},
+    {64, 64, 32, 4, 2, 1},   {64, 64, 16, 4, 2, 2},   {64, 64, 8, 4, 2, 2},
+    {128, 32, 16, 8, 1, 1},  {32, 64, 32, 2, 2, 1},   {32, 64, 16, 2, 2, 1},
+    {32, 32, 16, 2, 1, 1},   {32, 32, 8, 2, 1, 1}};
 
 constexpr GemmConfig kLeanMatrixGemm[] = {
     {256, 128, 32, 4, 2, 1}, {128, 128, 32, 2, 2, 1}, {128, 128, 64, 2, 4, 1},
@@ -83,7 +68,8 @@ constexpr AttentionConfig kLeanMatrixAttention[] = {
     {8, 16, 32},    {4, 16, 32},    {8, 16, 16},    {4, 16, 16},    {16, 8, 16},
     {8, 8, 16},     {2, 16, 16},    {1, 16, 16}};
 
-/// `Start`, for a family whose tiles are chosen by its budgets.
+// The starts of a family whose tiles are chosen by its budgets.
+
 Start plain(double rate, int registers, int shared_bytes, int fewest_threads) {
   return {kLeanPlainGemm, kLeanPlainAttention, rate, registers, shared_bytes, fewest_threads};
 }
