@@ -100,6 +100,8 @@ anydnn_status anydnn_device_open(const char* name, anydnn_device** device);
 anydnn_status anydnn_device_describe(anydnn_device* device, anydnn_device_info* info);
 anydnn_status anydnn_device_supports(anydnn_device* device, anydnn_dtype type, bool* supported);
 anydnn_status anydnn_device_has_matrix_units(anydnn_device* device, anydnn_dtype type, bool* has);
+/// Starts all recorded work, and does not wait. Its errors are left for the next wait.
+anydnn_status anydnn_device_flush(anydnn_device* device);
 /// Runs all recorded work and waits for it.
 anydnn_status anydnn_device_synchronize(anydnn_device* device);
 /// Synchronises, then hands unused memory back to the driver.
@@ -107,6 +109,8 @@ anydnn_status anydnn_device_trim(anydnn_device* device);
 /// Does not wait, so it leaves out work that has not run yet.
 anydnn_status anydnn_device_counters(anydnn_device* device, anydnn_counters* counters);
 anydnn_status anydnn_device_reset_peak_memory(anydnn_device* device);
+/// For all devices and threads: work recorded from now on gives the same bits in every run.
+void anydnn_set_deterministic(bool enabled);
 
 // Tensors. Operations make new tensors ("empty", "full"), views ("as_strided", "permute") and
 // in-place writes ("copy_"). A storage lives as long as any tensor that views it.
@@ -133,6 +137,10 @@ anydnn_status anydnn_tensor_from_host(const void* data, size_t bytes, const int6
 anydnn_status anydnn_tensor_read(const anydnn_tensor* tensor, anydnn_dtype type, void* data,
                                  size_t bytes);
 anydnn_status anydnn_tensor_describe(const anydnn_tensor* tensor, anydnn_tensor_info* info);
+/// Copies the bytes of a tensor's whole storage into a vector of `type`, just long enough for them.
+/// It starts the recorded work, and autograd does not follow it.
+anydnn_status anydnn_tensor_copy_bits(const anydnn_tensor* tensor, anydnn_dtype type,
+                                      anydnn_tensor** vector);
 /// A second handle to the same tensor.
 anydnn_status anydnn_tensor_retain(const anydnn_tensor* tensor, anydnn_tensor** same);
 /// Accepts null. Release intermediate results early: those gone before the work runs need no

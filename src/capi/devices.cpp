@@ -1,4 +1,5 @@
 #include "capi/boundary.h"
+#include "graph/stream.h"
 
 using namespace anydnn;
 using namespace anydnn::capi;
@@ -20,6 +21,12 @@ struct DeviceList {
 };
 
 }  // namespace
+
+void capi::flush(Device device) {
+  graph::Stream& stream = graph::Stream::of(device.impl());
+  const std::scoped_lock lock(stream.mutex);
+  stream.flush();
+}
 
 anydnn_status anydnn_list_devices(const anydnn_device_info** devices, size_t* count) {
   return guarded(__func__, [&] {
@@ -50,6 +57,10 @@ anydnn_status anydnn_device_has_matrix_units(anydnn_device* device, anydnn_dtype
                  [&] { checked(has, "has") = device_of(device).has_matrix_units(type_of(type)); });
 }
 
+anydnn_status anydnn_device_flush(anydnn_device* device) {
+  return guarded(__func__, [&] { flush(device_of(device)); });
+}
+
 anydnn_status anydnn_device_synchronize(anydnn_device* device) {
   return guarded(__func__, [&] { device_of(device).synchronize(); });
 }
@@ -71,3 +82,5 @@ anydnn_status anydnn_device_counters(anydnn_device* device, anydnn_counters* cou
 anydnn_status anydnn_device_reset_peak_memory(anydnn_device* device) {
   return guarded(__func__, [&] { device_of(device).reset_peak_memory(); });
 }
+
+void anydnn_set_deterministic(bool enabled) { set_deterministic(enabled); }

@@ -42,6 +42,26 @@ anydnn_status anydnn_tensor_describe(const anydnn_tensor* tensor, anydnn_tensor_
   });
 }
 
+anydnn_status anydnn_tensor_copy_bits(const anydnn_tensor* tensor, anydnn_dtype type,
+                                      anydnn_tensor** vector) {
+  return guarded(__func__, [&] {
+    anydnn_tensor*& place = checked(vector, "vector");
+    const ops::Array& source = *tensor_of(tensor).impl();
+    const auto size = static_cast<int64_t>(size_of(type_of(type)));
+    const auto bytes = static_cast<int64_t>(source.storage->bytes);
+    const ops::Array result =
+        ops::allocate_beside(source, {(bytes + size - 1) / size}, type_of(type));
+    // Integers keep every bit. The flushes see to it that no plan has a storage in two types.
+    const DType word = bytes % 4 == 0 ? DType::Int32 : DType::UInt8;
+    const Layout words = Layout::contiguous({bytes / static_cast<int64_t>(size_of(word))});
+    flush(Device(*source.device));
+    ops::assign({result.storage, result.device, words, word},
+                ops::Array{source.storage, source.device, words, word});
+    flush(Device(*source.device));
+    place = handle_for(ops::wrap(result));
+  });
+}
+
 anydnn_status anydnn_tensor_retain(const anydnn_tensor* tensor, anydnn_tensor** same) {
   return guarded(__func__, [&] {
     anydnn_tensor*& place = checked(same, "same");

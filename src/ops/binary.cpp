@@ -320,6 +320,66 @@ const Operation kLerp({
     .is_elementwise = true,
 });
 
+/// A number's own kind does not matter as a factor, but a fraction cannot scale integers.
+Scalar factor_for(const Arguments& call, int i, DType type) {
+  require(is_floating(type) || call.number(i).dtype() != DType::Float64,
+          "a result in {} needs an integer factor, got {}", type, call.real(i));
+  return call.number(i);
+}
+
+/// a + term * factor, rounded once, into `result`.
+Array add_scaled(Array result, Term a, X term, Scalar factor) {
+  const DType type = compute_type(result.dtype);
+  map_into(result, MapOp::Add, type, {a, map(MapOp::Mul, type, type, {term, factor})});
+  return result;
+}
+
+const Operation kAddScaled({
+    .name = "add_scaled",
+    .signature = "operand a, operand b, number factor -> y",
+    .forward =
+        [](Forward& call) {
+          const Term a = call.term(0), b = call.term(1);
+          const Array result = allocate_for({a, b}, common_type({a, b}));
+          return add_scaled(result, a, widened(b, result), factor_for(call, 2, result.dtype));
+        },
+    .backward =
+        [](Backward& call) {
+          call.give(0, call.gradient());
+          if (call.needs(1)) call.give(1, call.gradient() * call.number(2));
+        },
+    .is_elementwise = true,
+});
+
+/// x + (a * b or a / b) * factor.
+template <MapOp Op>
+Definition define_accumulation(std::string_view name) {
+  const auto forward = [](Forward& call) {
+    const Array &x = call.array(0), &a = call.array(1), &b = call.array(2);
+    const DType type = common_type({x, a, b});
+    require(Op == MapOp::Mul || is_floating(a.dtype) || is_floating(b.dtype),
+            "integers cannot be divided here; use floor_divide");
+    return add_scaled(allocate_for({x, a, b}, type), x, map(Op, type, compute_type(type), {a, b}),
+                      factor_for(call, 3, type));
+  };
+  const auto backward = [](Backward& call) {
+    const Array &a = call.array(1), &b = call.array(2);
+    const auto g = [&] { return call.gradient() * call.number(3); };
+    call.give(0, call.gradient());
+    if (call.needs(1)) call.give(1, Op == MapOp::Mul ? g() * b : g() / b);
+    if (call.needs(2)) call.give(2, Op == MapOp::Mul ? g() * a : -g() * a / b / b);
+  };
+  return {.name = name,
+          .signature = "tensor x, tensor a, tensor b, number factor -> y",
+          .forward = forward,
+          .saves = {0, in(2), in(1) | in(2)},
+          .backward = backward,
+          .is_elementwise = true};
+}
+
+const Operation kAddcmul(define_accumulation<MapOp::Mul>("addcmul"));
+const Operation kAddcdiv(define_accumulation<MapOp::Div>("addcdiv"));
+
 bool tracked(const Tensor& x) { return x.defined() && grad_enabled() && x.requires_grad(); }
 
 void overwrite(const Tensor& target, const Tensor& source) {

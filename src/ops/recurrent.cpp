@@ -294,6 +294,40 @@ const Operation kRnn({
     .compose = rnn,
 });
 
+// Single steps, from the products of the input and the hidden state with their weights.
+
+std::vector<Tensor> gates_of(const Tensor& all, RnnCell kind, const Tensor& state) {
+  require(state.rank() == 2 &&
+              all.shape() == with_size(state.shape(), 1, gate_count(kind) * state.size(1)),
+          "gates of shape {} do not fit a state of shape {}", all.shape(), state.shape());
+  return chunk(all.to(compute_type(all.dtype())), gate_count(kind), 1);
+}
+
+const Operation kLstmCell({
+    .name = "lstm_cell",
+    .signature = "tensor gates, tensor cell -> hidden, cell",
+    .compose = [](const Arguments& call) -> std::vector<Tensor> {
+      const Tensor& before = call.tensor(1);
+      const std::vector<Tensor> gates = gates_of(call.tensor(0), RnnCell::Lstm, before);
+      const Tensor cell =
+          anydnn::sigmoid(gates[1]) * before + anydnn::sigmoid(gates[0]) * anydnn::tanh(gates[2]);
+      const Tensor hidden = anydnn::sigmoid(gates[3]) * anydnn::tanh(cell);
+      return {hidden.to(before.dtype()), cell.to(before.dtype())};
+    },
+});
+
+const Operation kGruCell({
+    .name = "gru_cell",
+    .signature = "tensor input_gates, tensor hidden_gates, tensor hidden -> hidden",
+    .compose = [](const Arguments& call) -> std::vector<Tensor> {
+      const Tensor& before = call.tensor(2);
+      const std::vector<Tensor> x = gates_of(call.tensor(0), RnnCell::Gru, before);
+      const std::vector<Tensor> h = gates_of(call.tensor(1), RnnCell::Gru, before);
+      const Tensor fresh = anydnn::tanh(x[2] + anydnn::sigmoid(x[0] + h[0]) * h[2]);
+      return {(fresh + anydnn::sigmoid(x[1] + h[1]) * (before - fresh)).to(before.dtype())};
+    },
+});
+
 }  // namespace
 }  // namespace ops
 

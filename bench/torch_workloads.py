@@ -1,0 +1,230 @@
+"""The benchmark's whole steps as plain PyTorch, for any device.
+
+    python bench/torch_workloads.py --device anydnn
+    python bench/torch_workloads.py --device cuda --compile gpt2_train lstm_train
+
+It prints one line of JSON for each row, which runs in a process of its own.
+"""
+
+import argparse
+import itertools
+import json
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Batch = tuple[Tensor, Tensor]
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project_in = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.project_out = nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width),
+            nn.GELU("tanh"),
+            nn.Linear(4 * width, width),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, length, _ = x.shape
+        parts = self.project_in(x).view(batch, length, 3, self.heads, -1).unbind(2)
+        q, k, v = (part.transpose(1, 2) for part in parts)
+        heads = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.project_out(heads.transpose(1, 2).reshape(x.shape))
+        return torch.add(x, self.feed_forward(x))
+
+
+class Decoder(nn.Module):
+    def __init__(self, words: int, length: int, width: int, heads: int, layers: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(words, width)
+        self.positions = nn.Parameter(torch.randn(length, width))
+        self.body = nn.Sequential(
+            *(DecoderLayer(width, heads) for _ in range(layers)),
+            nn.LayerNorm(width),
+            nn.Linear(width, words, bias=False),
+        )
+
+    def forward(self, text: Tensor) -> Tensor:
+        return torch.flatten(self.body(self.words(text) + self.positions), end_dim=1)
+
+
+class WordLstm(nn.Module):
+    def __init__(self, words: int, width: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(words, width)
+        self.layers = nn.LSTM(width, width, 2, dropout=0.5)
+        self.scores = nn.Linear(width, words)
+
+    def forward(self, text: Tensor) -> Tensor:
+        states, _ = self.layers(self.words(text))
+        return torch.flatten(self.scores(states), end_dim=1)
+
+
+class NormalisedCell(nn.Module):
+    """An LSTM with layer norm on its gates, looped in Python."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gates = nn.Sequential(nn.Linear(2 * width, 4 * width), nn.LayerNorm(4 * width))
+        self.scores = nn.Linear(width, 10)
+
+    def forward(self, sequence: Tensor) -> Any:
+        hidden = cell = sequence.new_zeros(sequence.shape[1:])
+        for step in sequence.unbind():
+            write, keep, fresh, show = self.gates(torch.cat((step, hidden), -1)).chunk(4, -1)
+            cell = torch.sigmoid(keep) * cell + torch.sigmoid(write) * torch.tanh(fresh)
+            hidden = torch.sigmoid(show) * torch.tanh(cell)
+        return self.scores(hidden)
+
+
+def perceptron() -> nn.Module:
+    hidden = [layer for _ in range(2) for layer in (nn.Linear(500, 500), nn.Sigmoid())]
+    return nn.Sequential(*hidden, nn.Linear(500, 10))
+
+
+@dataclass(frozen=True)
+class Row:
+    build: Callable[[], nn.Module]
+    draw: Callable[[], Batch]
+    precision: torch.dtype = torch.float32  # of autocast in training, else of the whole model
+    trains: bool = True
+
+
+def image_row(
+    name: str, count: int, side: int, layout: torch.memory_format, precision: torch.dtype
+) -> Row:
+    def build() -> nn.Module:
+        from torchvision.models import get_model
+
+        model: nn.Module = get_model(name).to(memory_format=layout)
+        return model
+
+    def draw() -> Batch:
+        images = torch.randn(count, 3, side, side).to(memory_format=layout)
+        return images, torch.randint(1000, [count])
+
+    return Row(build, draw, precision, trains=count > 1)
+
+
+def text_row(build: Callable[[], nn.Module], words: int, shape: tuple[int, int]) -> Row:
+    def draw() -> Batch:
+        return torch.randint(words, shape), torch.randint(words, shape).flatten()
+
+    return Row(build, draw, torch.bfloat16)
+
+
+def vector_row(build: Callable[[], nn.Module], *shape: int) -> Row:
+    return Row(build, lambda: (torch.randn(shape), torch.randint(10, [shape[-2]])))
+
+
+def rows(small: bool, layout: torch.memory_format = torch.channels_last) -> dict[str, Row]:
+    def sized(full: int, reduced: int) -> int:
+        return reduced if small else full
+
+    side, words, length = sized(224, 64), sized(50304, 512), sized(1024, 64)
+    gpt = (words, length, sized(768, 96), sized(12, 3), sized(12, 2))
+    lexicon = sized(10000, 500)
+    return {
+        "resnet50_train": image_row("resnet50", sized(64, 4), side, layout, torch.bfloat16),
+        "resnet50_train_fp32": image_row("resnet50", sized(16, 4), side, layout, torch.float32),
+        "mobilenet_v2_train": image_row("mobilenet_v2", sized(64, 4), side, layout, torch.bfloat16),
+        "gpt2_train": text_row(lambda: Decoder(*gpt), words, (8, length)),
+        "lstm_train": text_row(lambda: WordLstm(lexicon, sized(650, 65)), lexicon, (35, 20)),
+        "custom_cell_train": vector_row(lambda: NormalisedCell(256), sized(32, 4), 64, 256),
+        "dense_train": vector_row(perceptron, sized(1000, 100), 500),
+        "resnet50_infer_1": image_row("resnet50", 1, side, layout, torch.float16),
+        "mobilenet_v2_infer_1": image_row("mobilenet_v2", 1, side, layout, torch.float16),
+    }
+
+
+def calibrated(row: Row) -> nn.Module:
+    """A model for inference. Without real batch-norm statistics its activations would vanish."""
+    model = row.build()
+    images = torch.cat([row.draw()[0] for _ in range(8)])
+    torch.optim.swa_utils.update_bn([images], model)
+    return model.eval().requires_grad_(False)
+
+
+def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[Tensor]:
+    """Takes a step for each loss, or in inference each output, that it yields."""
+    model = row.build().to(device) if row.trains else calibrated(row).to(device, row.precision)
+    batches = [tuple(part.to(device) for part in row.draw()) for _ in range(4)]
+
+    def forward(inputs: Tensor, labels: Tensor) -> Any:
+        if not row.trains:
+            return model(inputs.to(row.precision))
+        mixed = row.precision != torch.float32
+        with torch.autocast(device.type, row.precision if mixed else None, enabled=mixed):
+            return functional.cross_entropy(model(inputs), labels)
+
+    run = torch.compile(forward, mode=compile_mode) if compile_mode else forward
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    for batch in itertools.cycle(batches):
+        result = run(*batch)
+        if row.trains:
+            result.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        yield result.detach() if row.trains else result.cpu()
+
+
+def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    layout = torch.contiguous_format if options.nchw else torch.channels_last
+    work = steps(rows(options.small, layout)[name], options.device, options.compile)
+    module = torch.get_device_module(options.device)
+
+    def seconds_each(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            next(work)
+        module.synchronize()
+        return (time.perf_counter() - start) / count
+
+    seconds_each(9)
+    figures = {"tenth_result": next(work).float().norm().item()}
+    seconds_each(10)  # tuning ends
+    count = max(3, round(0.25 / seconds_each(3)))
+    figures["ms"] = 1e3 * statistics.median(seconds_each(count) for _ in range(5))
+    if options.device.type != "cpu":
+        module.reset_peak_memory_stats()
+        seconds_each(2)
+        figures["peak_mib"] = module.max_memory_allocated() / 2**20
+    return {key: round(value, 3) for key, value in figures.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Times whole steps of PyTorch models.")
+    parser.add_argument("names", nargs="*", metavar="ROW", help=", ".join(rows(True)))
+    parser.add_argument("--device", type=torch.device, default="anydnn")
+    parser.add_argument("--small", action="store_true", help="sizes for a software driver")
+    parser.add_argument("--nchw", action="store_true", help="leave images in the default layout")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--compile", action="store_const", const="default")
+    modes.add_argument("--graphs", action="store_const", const="reduce-overhead", dest="compile")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(rows(True)):
+        parser.error(f"there is no row {', '.join(sorted(unknown))}")
+    for name in options.names or rows(True):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            figures = process.submit(measure, name, options).result()
+        print(json.dumps({"workload": name, "device": str(options.device), **figures}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

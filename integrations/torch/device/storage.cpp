@@ -1,0 +1,268 @@
+#include "device/storage.h"
+
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <mutex>
+
+namespace anydnn_torch {
+namespace {
+
+constexpr c10::ScalarType kTypes[] = {c10::kBool,  c10::kByte,  c10::kChar, c10::kShort,
+                                      c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
+                                      c10::kFloat, c10::kDouble};
+
+class Buffer {
+ public:
+  Buffer(size_t bytes, anydnn_device* device) : bytes_(bytes), device_(device) {}
+
+  bool is_blank() {
+    const std::scoped_lock lock(mutex_);
+    return !whole_.defined();
+  }
+
+  void adopt(Array array, Ints strides) {
+    const std::scoped_lock lock(mutex_);
+    hold(std::move(array), strides);
+  }
+
+  Array view(const Layout& layout, anydnn_dtype type, bool fills) {
+    const std::scoped_lock lock(mutex_);
+    if (!whole_.defined()) {
+      fills ? hold(op<"empty_strided">(layout.shape, layout.strides, type, device_))
+            : hold(blank_vector(type));
+    }
+    if (whole_.dtype() != type) reinterpret(type);
+    if (is_whole(layout)) return whole_;
+    if (is_permuted_) {
+      if (const auto place = translate(layout, {whole_.shape(), seeming_}, whole_.strides())) {
+        return op<"as_strided">(whole_, layout.shape, place->strides, place->offset);
+      }
+      settle();
+    }
+    return op<"as_strided">(whole_, layout.shape, layout.strides, layout.offset);
+  }
+
+  Array contents() {
+    const std::scoped_lock lock(mutex_);
+    if (!whole_.defined()) hold(blank_vector(ANYDNN_UINT8));
+    settle();
+    return op<"as_strided">(whole_, Dims{whole_.numel()}, Dims{1}, 0);
+  }
+
+ private:
+  Array blank_vector(anydnn_dtype type) const {
+    const auto count = static_cast<int64_t>((bytes_ + size_of(type) - 1) / size_of(type));
+    return op<"empty">(Dims{count}, type, device_);
+  }
+
+  void hold(Array array, Ints strides) {
+    seeming_.assign(strides.begin(), strides.end());
+    is_permuted_ = !same_strides(array.shape(), array.strides(), strides);
+    whole_ = std::move(array);
+  }
+  void hold(const Array& array) { hold(array, array.strides()); }
+
+  bool is_whole(const Layout& layout) const {
+    return layout.offset == 0 && std::ranges::equal(layout.shape, whole_.shape()) &&
+           same_strides(layout.shape, layout.strides, seeming_);
+  }
+
+  /// Puts the elements where they seem to be.
+  void settle() {
+    if (!is_permuted_) return;
+    const Array moved = op<"empty_strided">(whole_.shape(), seeming_, whole_.dtype(), device_);
+    op<"copy_">(moved, whole_);
+    hold(moved);
+  }
+
+  void reinterpret(anydnn_dtype type) {
+    settle();
+    anydnn_tensor* vector = nullptr;
+    check(anydnn_tensor_copy_bits(whole_.handle(), type, &vector));
+    hold(Array(vector));
+  }
+
+  const size_t bytes_;
+  anydnn_device* const device_;
+  std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
+  Array whole_;       // none until the first use
+  Dims seeming_;      // the strides at which PyTorch sees whole_
+  bool is_permuted_ = false;
+};
+
+void delete_buffer(void* buffer) { delete static_cast<Buffer*>(buffer); }
+
+Buffer& buffer_of(const c10::StorageImpl& storage) {
+  auto* buffer = storage.data_ptr().cast_context<Buffer>(delete_buffer);
+  TORCH_CHECK(buffer != nullptr, "anydnn cannot use a storage that was made from an address");
+  return *buffer;
+}
+
+/// torch.save and the overlap checks tell storages apart by address. These are not canonical, so
+/// code that follows one faults rather than corrupts.
+void* next_address(size_t bytes) {
+  constexpr uintptr_t kBase = uintptr_t{1} << 62, kAlignment = 256;
+  static std::atomic<uintptr_t> used = 0;
+  const uintptr_t start = used.fetch_add(bytes - bytes % kAlignment + kAlignment);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return bytes == 0 ? nullptr : reinterpret_cast<void*>(kBase + start % (kBase / 2));
+}
+
+c10::DataPtr allocate_on(c10::DeviceIndex index, size_t bytes) {
+  anydnn_device* device = open_device(index);
+  return {next_address(bytes), new Buffer(bytes, device), delete_buffer, {kAnydnn, index}};
+}
+
+anydnn_device_info info_of(c10::DeviceIndex index) {
+  anydnn_device_info info;
+  check(anydnn_device_describe(open_device(index), &info));
+  return info;
+}
+
+/// Results take memory only once their work has started.
+anydnn_counters current_counters(c10::DeviceIndex index) {
+  anydnn_counters counters;
+  check(anydnn_device_flush(open_device(index)));
+  check(anydnn_device_counters(open_device(index), &counters));
+  return counters;
+}
+
+class Allocator final : public c10::DeviceAllocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    const anydnn_device_info info = info_of(current_device());
+    TORCH_CHECK_WITH(OutOfMemoryError, bytes <= info.memory_bytes, "anydnn: out of memory on ",
+                     info.id, ": tried to allocate ", bytes, " of its ", info.memory_bytes,
+                     " bytes");
+    return allocate_on(current_device(), bytes);
+  }
+
+  void copy_data(void*, const void*, size_t) const override {
+    TORCH_CHECK_NOT_IMPLEMENTED(false, "anydnn's memory cannot be copied by address");
+  }
+
+  bool initialized() override { return is_any_device_open(); }
+  void recordStream(const c10::DataPtr&, c10::Stream) override {}
+  void resetAccumulatedStats(c10::DeviceIndex) override {}
+
+  void emptyCache(c10::MempoolId_t) override { check(anydnn_device_trim(open_device(-1))); }
+
+  void resetPeakStats(c10::DeviceIndex index) override {
+    check(anydnn_device_flush(open_device(index)));
+    check(anydnn_device_reset_peak_memory(open_device(index)));
+  }
+
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
+    const anydnn_counters now = current_counters(index);
+    const auto fill = [](auto& pools, uint64_t current, uint64_t peak) {
+      auto& all = pools[static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE)];
+      all.current = static_cast<int64_t>(current);
+      all.peak = static_cast<int64_t>(peak);
+    };
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    fill(stats.allocated_bytes, now.bytes_in_use, now.peak_bytes_in_use);
+    fill(stats.active_bytes, now.bytes_in_use, now.peak_bytes_in_use);
+    fill(stats.reserved_bytes, now.bytes_reserved, now.peak_bytes_reserved);
+    return stats;
+  }
+
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    const uint64_t total = info_of(index).memory_bytes;
+    return {total - std::min(total, current_counters(index).bytes_reserved), total};
+  }
+};
+
+const c10::AllocatorRegisterer<kAnydnn> kRegistered(device_allocator());
+
+}  // namespace
+
+anydnn_dtype library_type(c10::ScalarType type) {
+  const auto* found = std::ranges::find(kTypes, type);
+  return found == std::end(kTypes) ? ANYDNN_NO_DTYPE : static_cast<anydnn_dtype>(found - kTypes);
+}
+
+c10::ScalarType aten_type(anydnn_dtype type) { return kTypes[type]; }
+
+c10::Allocator* device_allocator() {
+  static auto* allocator = new Allocator;
+  return allocator;
+}
+
+void resize_storage(c10::StorageImpl& storage, size_t bytes) {
+  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  const size_t kept = std::min(bytes, storage.nbytes());
+  const Array old = kept == 0 || buffer_of(storage).is_blank() ? Array() : contents_of(storage);
+  storage.set_data_ptr_noswap(allocate_on(storage.device().index(), bytes));
+  storage.set_nbytes(bytes);
+  if (!old.defined()) return;
+  const Dims count = {
+      static_cast<int64_t>((kept + size_of(old.dtype()) - 1) / size_of(old.dtype()))};
+  op<"copy_">(buffer_of(storage).view({count, Dims{1}}, old.dtype(), false),
+              op<"as_strided">(old, count, Dims{1}, 0));
+}
+
+Array array_of(const at::TensorBase& tensor) {
+  const anydnn_dtype type = library_type(tensor.scalar_type());
+  TORCH_CHECK_TYPE(type != ANYDNN_NO_DTYPE, "anydnn has no ", tensor.scalar_type(), " tensors");
+  if (tensor.numel() == 0) {
+    return op<"empty">(Ints(tensor.sizes()), type, open_device(tensor.device().index()));
+  }
+  refuse_forked_child();
+  return buffer_of(*tensor.storage().unsafeGetStorageImpl())
+      .view(layout_of(tensor), type, fills_storage(tensor));
+}
+
+Array channels_last_array_of(const at::TensorBase& tensor) {
+  Array array = array_of(tensor);
+  if (array.rank() < 3 || tensor.numel() == 0 || !fills_storage(tensor) ||
+      same_strides(array.shape(), array.strides(), channels_last_strides(array.shape()))) {
+    return array;
+  }
+  array = op<"channels_last">(array, array.dtype());
+  adopt(*tensor.storage().unsafeGetStorageImpl(), array, tensor.strides());
+  return array;
+}
+
+Array contents_of(const c10::StorageImpl& storage) { return buffer_of(storage).contents(); }
+
+bool fills_storage(const at::TensorBase& tensor) {
+  return tensor.storage_offset() == 0 && tensor.nbytes() == tensor.storage().nbytes() &&
+         tensor.is_non_overlapping_and_dense();
+}
+
+Array exclusive(Array array, Taken& taken) {
+  if (array.info().requires_grad) array = array.detached();
+  if (array.numel() * size_of(array.dtype()) != array.info().storage_bytes ||
+      !is_dense(array.shape(), array.strides()) ||
+      std::ranges::count(taken, array.info().storage_id) > 0) {
+    array = op<"clone">(array);
+  }
+  taken.push_back(array.info().storage_id);
+  return array;
+}
+
+bool is_blank(const at::TensorBase& tensor) {
+  return tensor.numel() > 0 && fills_storage(tensor) &&
+         buffer_of(*tensor.storage().unsafeGetStorageImpl()).is_blank();
+}
+
+void adopt(const c10::StorageImpl& storage, Array array, Ints strides) {
+  buffer_of(storage).adopt(std::move(array), strides);
+}
+
+at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device) {
+  const size_t bytes = array.numel() * size_of(array.dtype());
+  auto storage = c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), bytes,
+                                                       allocate_on(device, bytes),
+                                                       device_allocator(), /*resizable=*/true);
+  at::TensorBase tensor = at::detail::make_tensor_base<c10::TensorImpl>(
+      c10::Storage(std::move(storage)), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+      c10::scalarTypeToTypeMeta(aten_type(array.dtype())));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(
+      c10::IntArrayRef(array.shape().data(), array.shape().size()),
+      c10::IntArrayRef(strides.data(), strides.size()));
+  if (bytes > 0) adopt(*tensor.storage().unsafeGetStorageImpl(), std::move(array), strides);
+  return tensor;
+}
+
+}  // namespace anydnn_torch

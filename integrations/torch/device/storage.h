@@ -1,0 +1,44 @@
+// What lies behind a PyTorch storage: one library tensor, whose elements need not be in the order
+// that PyTorch sees. They move into that order only for a view that strides cannot otherwise show.
+#pragma once
+
+#include <ATen/core/TensorBase.h>
+
+#include "device/devices.h"
+#include "device/layouts.h"
+
+namespace anydnn_torch {
+
+/// ANYDNN_NO_DTYPE for a type that the library lacks.
+anydnn_dtype library_type(c10::ScalarType type);
+c10::ScalarType aten_type(anydnn_dtype type);
+inline Layout layout_of(const at::TensorBase& tensor) {
+  return {tensor.sizes(), tensor.strides(), tensor.storage_offset()};
+}
+
+/// Hands out placeholder addresses, which are distinct and must never be followed.
+c10::Allocator* device_allocator();
+void resize_storage(c10::StorageImpl& storage, size_t bytes);
+
+/// The tensor's elements. The array is theirs until the next array_of() on the same storage.
+Array array_of(const at::TensorBase& tensor);
+/// The same, after moving the elements to channels-last order if the tensor has them all.
+Array channels_last_array_of(const at::TensorBase& tensor);
+/// The storage's bytes in order, as a vector of whichever type they were last used in.
+Array contents_of(const c10::StorageImpl& storage);
+
+/// Whether the tensor shows each byte of its storage once.
+bool fills_storage(const at::TensorBase& tensor);
+/// The library's storages that tensors hold already.
+using Taken = c10::SmallVector<uint64_t, 8>;
+/// The array, or a copy of it, as the one owner of a whole storage, which is then taken too.
+Array exclusive(Array array, Taken& taken);
+/// Whether the tensor fills a storage that nothing has used yet.
+bool is_blank(const at::TensorBase& tensor);
+/// Makes `array`, which nothing else may hold, the contents of a blank storage. PyTorch sees its
+/// elements at `strides`.
+void adopt(const c10::StorageImpl& storage, Array array, Ints strides);
+/// A new tensor that has adopted `array`.
+at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device);
+
+}  // namespace anydnn_torch

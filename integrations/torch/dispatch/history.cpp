@@ -1,0 +1,148 @@
+// Overloads that ATen composes from many others, such as lstm and cross_entropy_loss, run whole in
+// the library. Its autograd records them, and one node of PyTorch's graph holds that record.
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "device/storage.h"
+#include "dispatch/frame.h"
+
+namespace anydnn_torch {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct History : torch::CustomClassHolder {
+  History(const Binding& called, c10::OperatorHandle handle, c10::ArrayRef<c10::IValue> given)
+      : binding(called), op(std::move(handle)), arguments(given.vec()) {
+    for_each_tensor(arguments, [&](const at::Tensor& tensor) {
+      const auto is_same = [&](const at::Tensor& other) { return other.is_same(tensor); };
+      if (tensor.requires_grad() && std::ranges::none_of(inputs, is_same)) inputs.push_back(tensor);
+    });
+    version = current_version();
+  }
+
+  int64_t current_version() const {
+    int64_t total = 0;
+    for_each_tensor(arguments, [&](const at::Tensor& tensor) {
+      if (!tensor.is_inference()) total += tensor._version();
+    });
+    return total;
+  }
+
+  const Binding& binding;
+  const c10::OperatorHandle op;
+  torch::jit::Stack arguments;
+  variable_list inputs;  // those that require gradients, each once
+  int64_t version;
+  std::vector<Tracked> leaves;
+  Arrays outputs;
+};
+
+variable_list library_gradients(const History& history, const variable_list& seeds) {
+  Arrays seed_arrays;
+  std::vector<anydnn_tensor*> roots, seed_handles, leaves;
+  Taken taken;
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    if (!seeds[i].defined() || !history.outputs[i].info().requires_grad) continue;
+    roots.push_back(history.outputs[i].handle());
+    seed_handles.push_back(seed_arrays.emplace_back(array_of(seeds[i].resolve_neg())).handle());
+    taken.push_back(seed_arrays.back().info().storage_id);
+  }
+  for (const Tracked& tracked : history.leaves) leaves.push_back(tracked.leaf.handle());
+  std::vector<anydnn_tensor*> handles(leaves.size());
+  check(anydnn_gradients(roots.data(), seed_handles.data(), roots.size(), leaves.data(),
+                         leaves.size(), torch::autograd::get_current_graph_task_keep_graph(),
+                         handles.data()));
+  const Arrays found(handles.begin(), handles.end());
+
+  variable_list gradients;
+  for (const at::Tensor& input : history.inputs) {
+    at::Tensor& gradient = gradients.emplace_back();
+    const auto leaf =
+        std::ranges::find(history.leaves, input.unsafeGetTensorImpl(), &Tracked::tensor);
+    if (leaf == history.leaves.end()) continue;
+    const Array& array = found[leaf - history.leaves.begin()];
+    if (!array.defined()) continue;
+    const Layout layout = layout_of(input);
+    gradient = tensor_of(exclusive(array, taken), elementwise_strides(array.shape(), {&layout, 1}),
+                         input.device().index());
+  }
+  return gradients;
+}
+
+/// Gradients that can be differentiated again, from ATen's own composition.
+variable_list composed_gradients(const History& history, const variable_list& seeds) {
+  const c10::FunctionSchema& schema = history.op.schema();
+  TORCH_CHECK(history.current_version() == history.version, "an input of ", schema.name(),
+              " that its gradient needs has been modified by an inplace operation");
+  if (const auto dropout = schema.argumentIndexWithName("dropout")) {
+    TORCH_CHECK_NOT_IMPLEMENTED(history.arguments[*dropout].toDouble() == 0,
+                                "anydnn cannot "
+                                "differentiate ",
+                                schema.name(), " twice when it has dropout");
+  }
+  torch::jit::Stack stack = history.arguments;
+  history.op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, stack);
+  variable_list roots, root_seeds;
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    if (!seeds[i].defined() || !stack[i].toTensor().requires_grad()) continue;
+    roots.push_back(stack[i].toTensor());
+    root_seeds.push_back(seeds[i]);
+  }
+  return torch::autograd::grad(roots, history.inputs, root_seeds, /*retain_graph=*/true,
+                               /*create_graph=*/true, /*allow_unused=*/true);
+}
+
+}  // namespace
+
+struct Composed : torch::autograd::Function<Composed> {
+  static variable_list forward(AutogradContext* context, at::TensorList,
+                               const c10::intrusive_ptr<History>& history) {
+    Frame frame(history->binding, history->arguments);
+    frame.tracked = &history->leaves;
+    Results results = frame.run();
+    variable_list outputs;
+    for (c10::IValue& value : frame.deliver(results))
+      outputs.push_back(std::move(value).toTensor());
+    for (const Value& result : results) history->outputs.push_back(result.array);
+    context->set_materialize_grads(false);
+    context->saved_data["history"] = c10::IValue::make_capsule(history);
+    return outputs;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& seeds) {
+    const auto saved = context->saved_data.find("history");
+    TORCH_CHECK(saved != context->saved_data.end(),
+                "Trying to backward through the graph a second time; specify retain_graph=True");
+    const auto history = c10::static_intrusive_pointer_cast<History>(saved->second.toCapsule());
+    if (!torch::autograd::get_current_graph_task_keep_graph()) context->saved_data.clear();
+    variable_list gradients = at::GradMode::is_enabled() ? composed_gradients(*history, seeds)
+                                                         : library_gradients(*history, seeds);
+    gradients.emplace_back();  // for the argument that is no tensor
+    return gradients;
+  }
+};
+
+void run_with_history(const Binding& binding, const c10::OperatorHandle& op,
+                      c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, binding.schema.arguments().size());
+  bool is_plain =
+      (keys & c10::after_autograd_keyset).highestPriorityTypeId() == c10::DispatchKey::PrivateUse1;
+  bool needs_gradient = false;
+  for_each_tensor(arguments, [&](const at::Tensor& tensor) {
+    is_plain = is_plain && !tensor._fw_grad(0).defined();
+    needs_gradient = needs_gradient || (tensor.requires_grad() && at::GradMode::is_enabled());
+  });
+  // Tracers, subclasses, vmap and forward-mode gradients all expect to see the parts.
+  if (!is_plain)
+    return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, stack);
+  if (!needs_gradient) return run_kernel(binding, stack);
+
+  const auto history = c10::make_intrusive<History>(binding, op, arguments);
+  variable_list outputs = Composed::apply(at::TensorList(history->inputs), history);
+  torch::jit::drop(stack, arguments.size());
+  for (at::Tensor& output : outputs) stack.emplace_back(std::move(output));
+}
+
+}  // namespace anydnn_torch

@@ -1,0 +1,95 @@
+// Joining, padding, gathering and scattering.
+#include "table.h"
+
+namespace anydnn_torch {
+namespace {
+
+enum PadMode { kConstant, kReflect, kReplicate };
+
+Results cat(Call& call) {
+  Arrays parts = call.arrays("tensors");
+  require(!parts.empty(), "torch.cat(): expected a non-empty list of Tensors");
+  // A vector of length 0 joins tensors of any shape, and only takes part in type promotion.
+  const auto is_void = [](const Array& x) { return x.rank() == 1 && x.numel() == 0; };
+  const auto model = std::ranges::find_if_not(parts, is_void);
+  const int64_t dim = model == parts.end() ? 0 : call.integer("dim");
+  std::vector<Argument> arguments = {dim};
+  for (Array& part : parts) {
+    if (model != parts.end() && is_void(part)) {
+      part = cast(op<"slice">(*model, dim, 0, 0, 1), part.dtype());
+    }
+    arguments.emplace_back(part);
+  }
+  return channels_last_if(call.is_channels_last("tensors"), op<"cat">.run(arguments));
+}
+
+template <PadMode Mode>
+Results pad(Call& call) {
+  return op<"pad">(call[0], call[1], Mode, Mode == kConstant ? call["value"] : Value(0));
+}
+
+template <PadMode Mode>
+Results pad_backward(Call& call) {
+  return op<"pad">.gradient(call.array(0), {call["self"], call["padding"], Mode, 0});
+}
+
+Results gather(Call& call) {
+  const Array x = call.array("self"), index = call.array("index");
+  if (index.numel() == 0) return stand_in(index.shape(), x);
+  return op<"gather">(x, call["dim"], index);
+}
+
+template <OpName Name>
+Results scatter(Call& call) {
+  const Array x = call.array("self"), index = call.array("index");
+  if (index.numel() == 0) return x;
+  const Array source = call.has("src")
+                           ? call.array("src")
+                           : op<"full">(index.shape(), call["value"], x.dtype(), x.device());
+  return op<Name>(x, call["dim"], index, source);
+}
+
+Results index_add(Call& call) {
+  Array source = call.array("source");
+  if (call.real("alpha") != 1) source = cast(op<"mul">(source, call["alpha"]), source.dtype());
+  return op<"index_add">(call["self"], call["dim"], call["index"], source);
+}
+
+Results embedding_backward(Call& call) {
+  Array g = call.array("grad_output");
+  const Array index = call.array("indices");
+  const int64_t rows = call.integer("num_weights"), padding = call.integer("padding_idx");
+  const auto sum_rows = [&](const Array& terms) {
+    const Array weight = stand_in(Dims{rows, terms.size(-1)}, terms);
+    const Value skipped = padding < 0 ? Value() : Value(padding);
+    return op<"embedding">.backward({index, weight, skipped}, {false, true}, {}, {terms})[1];
+  };
+  if (!call.flag("scale_grad_by_freq")) return sum_rows(g);
+  const Array ones = op<"full_like">(op<"unsqueeze">(cast(index, ANYDNN_FLOAT32), -1), 1);
+  return cast(op<"div">(sum_rows(g), op<"maximum">(sum_rows(ones), 1)), g.dtype());
+}
+
+const Table kRearranging = {
+    {"cat", cat},
+    {"flip", "flip", Strides::Elementwise},
+    {"tril", "tril"},
+    {"triu", "triu"},
+    {"constant_pad_nd", pad<kConstant>, Strides::Format},
+    {"reflection_pad1d reflection_pad2d reflection_pad3d", pad<kReflect>},
+    {"reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward",
+     pad_backward<kReflect>},
+    {"replication_pad1d replication_pad2d replication_pad3d", pad<kReplicate>},
+    {"replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward",
+     pad_backward<kReplicate>},
+    {"gather", gather},
+    {"index_select", "index_select"},
+    {"scatter.src scatter.value", scatter<"scatter">},
+    {"scatter_add", scatter<"scatter_add">},
+    {"index_add", index_add},
+    {"embedding",
+     [](Call& call) { return op<"embedding">(call["indices"], call["weight"], nullptr); }},
+    {"embedding_dense_backward", embedding_backward},
+};
+
+}  // namespace
+}  // namespace anydnn_torch

@@ -1,0 +1,25 @@
+"""The PyTorch device "anydnn". `import torch` loads it, and `torch.anydnn` is its module."""
+
+import os
+
+import torch
+
+NAME = "anydnn"
+
+
+def register() -> None:
+    """Gives PyTorch the device's name and module. It opens no driver."""
+    from anydnn.torch import device
+
+    torch.utils.rename_privateuse1_backend(NAME)
+    torch._register_device_module(NAME, device)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+
+
+def install() -> None:
+    """Registers the kernels, once the shim is loaded."""
+    from anydnn.torch import device
+
+    torch.ops.anydnn.install()
+    device.set_cpu_fallback(os.environ.get("ANYDNN_CPU_FALLBACK") or "warn")
+    device._apply_early_seed()

@@ -1,0 +1,142 @@
+// One parameter's step under an optimiser whose state the caller keeps, as PyTorch's fused ones do.
+// Each takes (parameter, gradient, skip, rate, weight_decay, ...), and fuses into one kernel.
+#include <cmath>
+
+#include "ops/lowering.h"
+#include "tensor/history.h"
+
+namespace anydnn::ops {
+namespace {
+
+class Update {
+ public:
+  explicit Update(const Arguments& call)
+      : call_(call), parameter_(writable(0)), type_(compute_type(parameter_.dtype)) {
+    if (call.has(2)) require(single(2).dtype == DType::Bool, "'skip' must be bool");
+    if (call.term(3).array) single(3);
+  }
+
+  const Array& writable(int i) const {
+    check_writable(call_.tensor(i), false);
+    return matching(i);
+  }
+
+  Array parameter() const { return cast(parameter_, type_); }
+  Term rate() const { return call_.term(3); }
+  double weight_decay() const { return call_.real(4); }
+
+  Array gradient(bool with_decay) const {
+    const Array plain = cast(matching(1), type_);
+    return with_decay && weight_decay() != 0 ? plain + parameter_ * weight_decay() : plain;
+  }
+
+  /// On a GPU it has the parameter's shape, as repeating its maths costs less than a launch.
+  Array step_count(int i) const {
+    const bool spreads = parameter_.device->info().is_gpu;
+    return cast(spreads ? single(i).expand(parameter_.shape()) : single(i), type_);
+  }
+
+  void store(const Array& target, const Array& value) const {
+    assign(target, call_.has(2) ? where(call_.array(2), target, value) : value);
+  }
+  std::vector<Tensor> finish(const Array& value) const {
+    store(parameter_, value);
+    return {};
+  }
+
+ private:
+  const Array& beside_parameter(int i) const {
+    require(call_.array(i).device == call_.array(0).device, "the tensors are on different devices");
+    return call_.array(i);
+  }
+  const Array& matching(int i) const {
+    check_parameter(call_.array(i), call_.array(0).shape(), "each gradient and state");
+    return beside_parameter(i);
+  }
+  const Array& single(int i) const {
+    require(call_.array(i).rank() == 0, "expected a 0-d tensor, got the shape {}",
+            call_.array(i).shape());
+    return beside_parameter(i);
+  }
+
+  const Arguments& call_;
+  const Array& parameter_;
+  const DType type_;
+};
+
+std::vector<Tensor> sgd(const Arguments& call) {
+  const Update update(call);
+  Array direction = update.gradient(true);
+  if (call.has(5)) {
+    const Array& velocity = update.writable(5);
+    const double momentum = call.real(6);
+    const Array next =
+        call.flag(9) ? direction : velocity * momentum + direction * (1 - call.real(7));
+    direction = call.flag(8) ? direction + next * momentum : next;
+    update.store(velocity, next);
+  }
+  return update.finish(update.parameter() - direction * update.rate());
+}
+
+std::vector<Tensor> adam(const Arguments& call) {
+  const Update update(call);
+  const Array &mean = update.writable(5), &mean_square = update.writable(6);
+  const Array peak = call.has(7) ? update.writable(7) : Array(), count = update.step_count(8);
+  const double beta1 = call.real(9), beta2 = call.real(10), eps = call.real(11);
+  const bool decoupled = call.flag(12);
+  // 1 - beta^count, without cancellation.
+  const auto bias = [&](double beta) { return -expm1(count * std::log(beta)); };
+
+  const Array gradient = update.gradient(!decoupled);
+  const Array first = mean + (gradient - mean) * (1 - beta1);
+  Array second = mean_square + (square(gradient) - mean_square) * (1 - beta2);
+  update.store(mean, first);
+  update.store(mean_square, second);
+  if (peak.defined()) {
+    second = max(second, peak);
+    update.store(peak, second);
+  }
+  Array change = first / ((sqrt(second / bias(beta2)) + eps) * bias(beta1));
+  if (decoupled) change = change + update.parameter() * update.weight_decay();
+  return update.finish(update.parameter() - change * update.rate());
+}
+
+std::vector<Tensor> adagrad(const Arguments& call) {
+  const Update update(call);
+  const Array& total = update.writable(5);
+  const Array gradient = update.gradient(true), next = total + square(gradient);
+  const Array slowing = (update.step_count(6) - 1) * call.real(7) + 1;
+  const Array change = gradient / ((sqrt(next) + call.real(8)) * slowing);
+  update.store(total, next);
+  return update.finish(update.parameter() - change * update.rate());
+}
+
+const Operation kSgd({
+    .name = "sgd_step_",
+    .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
+                 "real weight_decay, tensor? velocity, real momentum, real dampening, "
+                 "bool nesterov, bool is_first ->",
+    .differentiable_outputs = 0,
+    .compose = sgd,
+});
+
+const Operation kAdam({
+    .name = "adam_step_",
+    .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
+                 "real weight_decay, tensor mean, tensor mean_square, tensor? peak_square, "
+                 "tensor step, real beta1, real beta2, real eps, bool decoupled ->",
+    .differentiable_outputs = 0,
+    .compose = adam,
+});
+
+const Operation kAdagrad({
+    .name = "adagrad_step_",
+    .signature =
+        "tensor parameter, tensor gradient, tensor? skip, operand rate, "
+        "real weight_decay, tensor total_square, tensor step, real rate_decay, real eps ->",
+    .differentiable_outputs = 0,
+    .compose = adagrad,
+});
+
+}  // namespace
+}  // namespace anydnn::ops
