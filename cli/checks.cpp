@@ -26,6 +26,13 @@ Values mapped(Values values, Function function) {
   return values;
 }
 
+/// Not by way of float64, which may be turned off.
+template <typename Number>
+Values values_of(const Tensor& tensor) {
+  const std::vector<Number> numbers = tensor.detach().to(Device("cpu")).to_vector<Number>();
+  return {numbers.begin(), numbers.end()};
+}
+
 void softmax_in_place(std::span<double> row) {
   double total = 0;
   for (double& value : row) total += value = std::exp(value);
@@ -246,11 +253,14 @@ double tolerance(DType type) {
 }  // namespace
 
 Tensor Exam::tensor(const Values& values, const Dims& shape) const {
-  return from_vector(values, shape, Device("cpu")).to(type).to(device);
+  return from_vector(std::vector<float>(values.begin(), values.end()), shape, Device("cpu"))
+      .to(type)
+      .to(device);
 }
 
 void Exam::expect(std::string_view what, const Tensor& result, const Values& answer) const {
-  const Values given = result.detach().to(Device("cpu")).to_vector<double>();
+  const Values given =
+      is_floating(result.dtype()) ? values_of<float>(result) : values_of<int64_t>(result);
   if (given.size() != answer.size()) {
     fail(ErrorKind::Device, "{}: {} elements, expected {}", what, given.size(), answer.size());
   }

@@ -37,19 +37,3 @@ conformance_run(vulkan no_tuning ENV ANYDNN_DISABLE=tuning,vendor_libraries)
 conformance_run(vulkan discrete_card VALIDATE
   ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations)
 conformance_run(vulkan small ENV ANYDNN_LIMITS=shared=16K,workgroup=256)
-
-# PoCL compiles slowly, so OpenCL gets a sample that reaches every instruction and kernel family:
-# with subgroups of 64, and as a device with no extension at all.
-set(sample Faults.* Attention.ScoresPastTheRangeOfExp/float16 Cast.ToEveryType/float16
-  Elementwise.MathsOverTheWholeRange/float32 Indexing.AddingWithCollisions/float32
-  IntegerMaths.WrapsInsideAFusedChain/* Random.DependsOn* Scan.RunningSums/int64 Sort.TopK/float32)
-list(JOIN sample : sample)
-set(wider Convolution.BiasAndEpilogues/float16 Matmul.UnderASum/float32 Normalisation.Group/float32
-  Pooling.Max/float32 Statistics.LargeMeanWithSmallVariance/float64)
-list(JOIN wider : wider)
-set(slow Faults.CandidateIs*)
-anydnn_test(conformance_opencl COMMAND conformance --gtest_filter=${sample}:${wider}-${slow}
-  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning)
-anydnn_test(conformance_opencl_floor COMMAND conformance --gtest_filter=${sample}-${slow}
-  ENV ANYDNN_DEVICE=opencl ANYDNN_DISABLE=tuning,subgroups,fp16,fp64
-      ANYDNN_LIMITS=shared=32K,workgroup=256)

@@ -6,6 +6,7 @@
 #include "core/settings.h"
 #include "runtime/discovery.h"
 #include "runtime/disk_cache.h"
+#include "runtime/family.h"
 #include "runtime/profiler.h"
 #include "runtime/support.h"
 
@@ -228,6 +229,41 @@ TEST(Ranking, TakesALastResortOnlyForAChipOrAClassThatNoOtherDriverHas) {
       found(DeviceClass::DiscreteGpu, 5, ""), found(DeviceClass::IntegratedGpu, 10, "same")};
   for (int i : {0, 1, 2}) devices[i].last_resort = true;
   EXPECT_EQ(ranking(devices), (std::vector{2, 3, 1}));
+}
+
+TEST(Ranking, KnowsACardUnderAnotherApiByItsAddress) {
+  FoundDevice devices[] = {
+      found(DeviceClass::DiscreteGpu, 10, "a"), found(DeviceClass::DiscreteGpu, 30, "b"),
+      found(DeviceClass::DiscreteGpu, 5, "a partition"), found(DeviceClass::DiscreteGpu, 20, "")};
+  const char* ids[] = {"vulkan:0", "hip:0", "vulkan:1", "opencl:0"};
+  for (int i = 0; i < 4; ++i) {
+    devices[i].info.id = ids[i];
+    devices[i].pci = pci_address(0, 3, 0, 0);
+    devices[i].last_resort = i % 2 == 1;
+  }
+  EXPECT_EQ(ranking(devices), (std::vector{0, 2}));
+}
+
+TEST(Family, FollowsFromTheNamesThatDriversGive) {
+  using enum ChipFamily;
+  const std::pair<const char*, ChipFamily> names[] = {
+      {"AMD Radeon RX 560 Series (RADV POLARIS11)", Polaris},
+      {"Baffin", Polaris},
+      {"gfx803", Polaris},
+      {"AMD Radeon Graphics (RADV RENOIR)", Vega},
+      {"AMD Radeon Pro Vega 56 Compute Engine", Vega},
+      {"gfx90c:xnack-", Vega},
+      {"AMD Radeon RX 5700 XT (radeonsi, navi10, LLVM 15.0.6)", Rdna2},
+      {"gfx1030", Rdna2},
+      {"AMD Radeon RX 7900 XTX (RADV NAVI31)", Rdna3},
+      {"AMD Radeon RX 9070 (RADV GFX1201)", Rdna3},
+      {"gfx90a:sramecc+:xnack-", Cdna},
+      {"gfx942", Cdna},
+      {"Apple M2 Pro", Apple},
+      {"Mali-G78 r1p1", Mali},
+      {"QUALCOMM Adreno(TM)", Other}};
+  for (auto [name, family] : names) EXPECT_EQ(name_of(family_of(0, name)), name_of(family)) << name;
+  EXPECT_EQ(family_of(kNvidia, "Tesla T4"), Nvidia);
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ namespace {
 
 using runtime::DeviceClass;
 
-constexpr int kPreferredSubgroup = 32;
+/// On Intel's GPUs, subgroups of 32 leave a thread too few registers.
+constexpr int kPreferredSubgroup = 32, kPreferredOnIntel = 16;
 constexpr int kBuffersPerKernel = 128;
 /// Where the PCI numbers of AMD's discrete cards of these generations begin.
 constexpr uint32_t kFirstRdnaCard = 0x7310, kFirstRdna3Card = 0x7440;
@@ -198,7 +199,8 @@ void describe_subgroups(Chip& chip, const Features& has, const Properties& prope
   if (!shuffles || !has.subgroups.computeFullSubgroups || !(fixed || pinnable)) return;
 
   Capabilities& can = chip.capabilities;
-  const auto preferred = std::bit_floor<uint32_t>(std::min(kPreferredSubgroup, widest));
+  const int best = can.family == ChipFamily::Intel ? kPreferredOnIntel : kPreferredSubgroup;
+  const auto preferred = std::bit_floor<uint32_t>(std::min(best, widest));
   const int64_t width = std::clamp<int64_t>(preferred, least, most);
   if (width > std::min(can.workgroup_size, widest)) return;
   can.subgroup_size = static_cast<int>(width);
