@@ -1,11 +1,11 @@
 #include "core/settings.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
+#include <sstream>
 #include <vector>
 
 #include "core/fail.h"
@@ -50,12 +50,14 @@ int position_of(std::string_view name, std::span<const std::string_view> names,
 
 /// "256", "16k", "1.5gib". Every unit is a power of 1024.
 std::optional<uint64_t> parse_size(std::string_view size) {
+  // Apple's C++ library has no from_chars() for real numbers.
+  const size_t digits = std::min(size.find_first_not_of("0123456789."), size.size());
+  std::istringstream reader{std::string(size.substr(0, digits))};
+  reader.imbue(std::locale::classic());
   double number = 0;
-  auto [rest, error] =
-      std::from_chars(size.data(), size.data() + size.size(), number, std::chars_format::fixed);
-  if (error != std::errc()) return std::nullopt;
+  if (!(reader >> number) || !reader.eof()) return std::nullopt;
 
-  std::string_view unit = size.substr(rest - size.data());
+  std::string_view unit = size.substr(digits);
   size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit.front());
   if (prefix != unit.npos) {
     number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));

@@ -40,6 +40,8 @@ struct OpenclOptions {
   int compute_capability = 0;
   /// On other GPUs.
   OpenclSubgroups subgroups = OpenclSubgroups::Intel;
+  /// Intel's compiler may double a thread's registers where a kernel would spill.
+  bool large_registers = false;
 
   /// For clBuildProgram().
   std::string build_options() const;

@@ -16,13 +16,16 @@ set(intel_variables CL_CONFIG_CPU_TBB_NUM_WORKERS=1)
 set(pocl_variables POCL_WORK_GROUP_SPECIALIZATION=0 POCL_LLVM_VERIFY=0 POCL_CPU_MAX_CU_COUNT=1)
 set(rusticl_variables RUSTICL_ENABLE=llvmpipe LP_CL=1)
 set(oclgrind_variables OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_NUM_THREADS=1)
+set(layer OPENCL_LAYERS=$<TARGET_FILE:opencl_layer>) # see tests/cli/doubles/
 
-# opencl_run(NAME DRIVER PROGRAM [FILTER pattern...] [ENV NAME=value...])
+# opencl_run(NAME DRIVER PROGRAM [FILTER pattern...] [ENV NAME=value...]). It fails if the self-test
+# turns a feature off, which the tests would not notice.
 function(opencl_run name driver program)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "FILTER;ENV")
   list(JOIN arg_FILTER : filter)
   anydnn_test(${name} SUITE opencl COMMAND ${program} --gtest_filter=${filter}
-    ENV ANYDNN_DEVICE=opencl ${${driver}_variables} ${arg_ENV})
+    ENV ANYDNN_DEVICE=opencl ANYDNN_LOG=warning ${${driver}_variables} ${arg_ENV})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "not using")
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
     OCL_ICD_VENDORS=set:${vendors}/${driver})
 endfunction()
@@ -38,7 +41,7 @@ foreach(number RANGE 1 ${shards})
   opencl_run(conformance_pocl_${number} pocl conformance FILTER * ENV ${shard})
   foreach(width 64 32)
     opencl_run(conformance_intel${width}_${number} intel conformance FILTER *
-      ENV ${shard} ANYDNN_LIMITS=subgroup=${width})
+      ENV ${shard} ${layer} PRETEND=unvectorised ANYDNN_LIMITS=subgroup=${width})
   endforeach()
   set_tests_properties(conformance_intel32_${number} PROPERTIES DEPENDS conformance_intel64_${number})
 endforeach()
@@ -58,15 +61,14 @@ opencl_run(conformance_oclgrind oclgrind conformance ENV ANYDNN_DISABLE=tuning F
   Indexing.AddingWithCollisions/float32 InPlace.ThroughViews/float32 Normalisation.Batch/float32
   Matmul.LinearAndEpilogues/float16 Pooling.Max/float32 Scan.RunningSums/int64)
 set(findings "data race|Invalid (read|write)|divergence|runtime error|FATAL ERROR")
-set_tests_properties(conformance_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION ${findings})
+set_property(TEST conformance_oclgrind APPEND PROPERTY FAIL_REGULAR_EXPRESSION ${findings})
 opencl_run(oclgrind_finds_races oclgrind opencl_tests FILTER Hazard.*)
 opencl_run(oclgrind_finds_overruns oclgrind opencl_tests FILTER Hazard.*)
 set_tests_properties(oclgrind_finds_races PROPERTIES PASS_REGULAR_EXPRESSION "data race")
 set_tests_properties(oclgrind_finds_overruns PROPERTIES PASS_REGULAR_EXPRESSION "Invalid read")
 
-# Intel's runtime as other chips: see tests/cli/doubles/opencl_layer.cpp.
-set(layer OPENCL_LAYERS=$<TARGET_FILE:opencl_layer> ANYDNN_DISABLE=tuning)
+# Intel's matrix units, emulated on its runtime.
 foreach(part dpas8 dpas16)
-  opencl_run(conformance_${part} intel conformance ENV ${layer} PRETEND=${part} FILTER
+  opencl_run(conformance_${part} intel conformance ENV ${layer} PRETEND=${part} ANYDNN_DISABLE=tuning FILTER
     Attention.ScoresPastTheRangeOfExp/float16 Matmul.Sizes/*float16)
 endforeach()

@@ -118,6 +118,8 @@ void describe_subgroups(Chip& chip, const Properties& device, const Settings& se
         device.has("cl_intel_subgroup_matrix_multiply_accumulate")) {
       const size_t narrowest = std::ranges::min(device.sizes(CL_DEVICE_SUB_GROUP_SIZES_INTEL));
       ir::add_dpas_capabilities(static_cast<int>(narrowest), chip.capabilities);
+      // It does nothing for the chips before, whose drivers may not know the option.
+      dialect.large_registers = chip.info.is_gpu && narrowest == 16;
     }
   } else if (device.has("cl_amd_assembly_program") && device.has("cl_amd_device_attribute_query")) {
     dialect.subgroups = OpenclSubgroups::Amd;

@@ -97,6 +97,8 @@ Part with_faulty_matrix_units() {
 
 const Part& part() {
   static const std::map<std::string, Part> parts = {
+      // Intel's runtime then runs a subgroup's threads in a loop, which compiles many times faster.
+      {"unvectorised", {.edits = {{"kernel void", "__attribute__((vec_type_hint(float4))) kernel void"}}}},
       {"amd", amd()},
       {"mali", mali()},
       {"unknown_chip", {gpu(0xABCD, "Something New", "")}},
