@@ -230,7 +230,7 @@ void random_numbers(const Exam& exam) {
     return randn({4000}, exam.type, device);
   };
   Tensor drawn = draw(exam.device);
-  exam.expect("randn beside the cpu's", drawn, draw(Device("cpu")).to_vector<double>());
+  exam.expect("randn beside the cpu's", drawn, values_of<float>(draw(Device("cpu"))));
   exam.expect("standard deviation, in tenths", round(stddev(drawn) * 10), {10});
 }
 

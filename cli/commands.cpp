@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "backends/registry.h"
 #include "bench/bench.h"
 #include "core/fail.h"
 #include "core/names.h"
@@ -19,10 +18,6 @@ using runtime::byte_count;
 
 /// A row whose choices never settle stops being run after this many rounds.
 constexpr int kMostTuningRounds = 10;
-
-void print_json(const Json& value, int indent) {
-  fmt::println("{}", value.dump(indent, ' ', false, Json::error_handler_t::replace));
-}
 
 /// Runs `action` on each chosen row. One that fails is reported, and the others still run.
 template <typename Action>
@@ -66,42 +61,6 @@ std::string rate_of(const bench::Result& result) {
 
 }  // namespace
 
-int devices(bool as_json) {
-  // Some faults show only when a device is opened. The list then gives them as its reason.
-  for (const DeviceInfo& device : list_devices()) {
-    try {
-      if (device.usable) backends::open_device(device.id);
-    } catch (const Error&) {
-      continue;
-    }
-  }
-  print_devices(as_json);
-  return 0;
-}
-
-void print_devices(bool as_json) {
-  Json list = Json::array();
-  for (const DeviceInfo& device : list_devices()) {
-    if (as_json) {
-      list.push_back({{"id", device.id},
-                      {"name", device.name},
-                      {"usable", device.usable},
-                      {"reason", device.reason},
-                      {"default", device.is_default},
-                      {"gpu", device.is_gpu},
-                      {"driver", device.driver},
-                      {"memory_bytes", device.memory_bytes}});
-    } else if (device.usable) {
-      fmt::println("{:9} {}, {} ({}){}", device.id, device.name, byte_count(device.memory_bytes),
-                   device.driver, device.is_default ? "  [default]" : "");
-      if (!device.reason.empty()) fmt::println("{:9} {}", "", device.reason);
-    } else {
-      fmt::println("{:9} {} is not usable: {}", device.id, device.name, device.reason);
-    }
-  }
-  if (as_json) print_json(list, 2);
-}
-
 int list_rows() {
   for (const std::string& name : bench::row_names()) fmt::println("{}", name);
   return 0;
@@ -116,7 +75,7 @@ int bench(Device device, const RowOptions& options) {
     }
     bench::Result result = bench::run(name, device, size, options.profile);
     fmt::print(stderr, "{}", result.profile);
-    if (options.as_json) return print_json(to_json(result, device), -1);
+    if (options.as_json) return fmt::println("{}", to_json(result, device).dump());
     fmt::println("{:32}{:11.4f}{:11.4f}{:11.4f}{:>13}{:>19}", name, result.ms, result.fastest_ms,
                  result.slowest_ms, byte_count(result.peak_bytes), rate_of(result));
   });

@@ -10,7 +10,7 @@ namespace anydnn::cli {
 
 int devices(bool as_json);
 /// What is known without opening any more of them.
-void print_devices(bool as_json);
+void print_devices();
 int doctor(Device device);
 
 struct RowOptions {

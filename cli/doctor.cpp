@@ -26,7 +26,7 @@ void print_system() {
     }
   }
   fmt::println("");
-  print_devices(false);
+  print_devices();
 }
 
 void print_capabilities(Device device) {

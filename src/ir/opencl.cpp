@@ -241,7 +241,8 @@ std::string OpenclOptions::build_options() const {
   const bool is_khronos =
       subgroups == OpenclSubgroups::KhronosPinned || subgroups == OpenclSubgroups::Khronos;
   // Some drivers print their warnings.
-  return text("-cl-std=CL{} -w{}", is_khronos ? "3.0" : "1.2", large_registers ? " -cl-intel-enable-auto-large-GRF-mode" : "");
+  return text("-cl-std=CL{} -w{}", is_khronos ? "3.0" : "1.2",
+              large_registers ? " -cl-intel-enable-auto-large-GRF-mode" : "");
 }
 
 std::string print_opencl(const Kernel& kernel, const OpenclOptions& options) {

@@ -56,10 +56,11 @@ TEST_F(Quirks, AFeatureThatAnswersWronglyIsTurnedOff) {
 }
 
 TEST_F(Quirks, ThenItsAnswersAreRight) {
-  const Outcome outcome = run("doctor -d vulkan", pretending("vulkan", "wrong_shuffles"));
-  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
-  EXPECT_TRUE(says(outcome.out, "not using subgroups"));
-  EXPECT_TRUE(says(outcome.out, "matrix unit             none")) << "they need subgroups";
+  const Outcome outcome =
+      run("bench --json --small -d vulkan sum", pretending("vulkan", "wrong_shuffles"));
+  EXPECT_LT(json::parse(outcome.out)["check"].get<double>(), 1e-4) << "its error";
+  EXPECT_TRUE(says(description("vulkan", "wrong_shuffles"), "matrix unit             none"))
+      << "they need subgroups";
 }
 
 TEST_F(Quirks, EachDriverVersionIsTestedOnce) {
@@ -83,6 +84,13 @@ TEST_F(Quirks, ADriverThatFailsAtTheBasicsIsNotUsable) {
     EXPECT_TRUE(says(list[0]["reason"], words));
     EXPECT_EQ(list[1]["default"], true);
   }
+}
+
+TEST_F(Quirks, ADriverThatCrashesIsListedAsSuch) {
+  const json list = devices("opencl", pretending("opencl", "crashing_compiler"));
+  EXPECT_EQ(list[0]["usable"], false);
+  EXPECT_TRUE(says(list[0]["reason"], "its driver crashed"));
+  EXPECT_EQ(list[1]["usable"], true);
 }
 
 TEST_F(Quirks, LavapipeWithWideVectorsIsKeptFromCrashing) {

@@ -9,7 +9,7 @@ set(pocl_library ${opencl_prefix}/lib/libpocl.so.2)
 file(WRITE ${vendors}/intel/intel.icd ${intel_library})
 file(WRITE ${vendors}/pocl/pocl.icd ${pocl_library})
 file(WRITE ${vendors}/both/intel.icd ${intel_library})
-file(WRITE ${vendors}/both/pocl.icd ${pocl_library})
+file(WRITE ${vendors}/both/rusticl.icd libRusticlOpenCL.so.1)
 file(WRITE ${vendors}/rusticl/rusticl.icd libRusticlOpenCL.so.1)
 file(WRITE ${vendors}/oclgrind/oclgrind.icd /usr/lib/oclgrind/liboclgrind-rt-icd.so)
 set(intel_variables CL_CONFIG_CPU_TBB_NUM_WORKERS=1)
@@ -30,7 +30,10 @@ function(opencl_run name driver program)
     OCL_ICD_VENDORS=set:${vendors}/${driver})
 endfunction()
 
-opencl_run(opencl_several_devices both opencl_tests FILTER SeveralDevices.*)
+opencl_run(opencl_several_devices both opencl_tests FILTER SeveralDevices.* ENV ${rusticl_variables})
+foreach(first Vulkan Opencl)
+  opencl_run(opencl_clash_${first} pocl opencl_tests FILTER ClashingCompilers.${first}First)
+endforeach()
 
 # The whole suite. A driver compiles one kernel at a time, so it is dealt out to several processes.
 # With subgroups of 32, the kernels that use none come from the cache.

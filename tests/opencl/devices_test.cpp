@@ -34,7 +34,7 @@ TEST_F(SeveralDevices, CopiesBetweenEveryPairSeeEarlierWorkAndNoLater) {
       SCOPED_TRACE(from.id() + " to " + to.id());
       const Tensor source = from_vector(counting(6), {2, 3}, from) + 1;
       const Tensor target = zeros({3, 4}, DType::Float16, to);
-      copy_(narrow(target, 1, 1, 2), transpose(source, 0, 1));
+      copy_(slice(target, 1, 1, 3), transpose(source, 0, 1));
       copy_(source, source * 0);
       EXPECT_EQ(target.to_vector<float>(),
                 (std::vector<float>{0, 1, 4, 0, 0, 2, 5, 0, 0, 3, 6, 0}));
@@ -83,6 +83,16 @@ TEST_F(SeveralDevices, AnOperationAcrossTwoNamesBoth) {
     EXPECT_TRUE(raises(ErrorKind::InvalidArgument, id, [&] { a + b; }));
   }
 }
+
+// Lavapipe and PoCL bring different versions of LLVM. Each test needs a process of its own.
+void expect_only_the_first_to_open(const char* first, const char* second) {
+  const Device device(first);
+  EXPECT_TRUE(raises(ErrorKind::Device, "cannot share a process", [&] { Device{second}; }));
+  EXPECT_EQ((ones({2}, DType::Float32, device) * 3).to_vector<float>(), (std::vector<float>{3, 3}));
+}
+
+TEST(ClashingCompilers, VulkanFirst) { expect_only_the_first_to_open("vulkan", "opencl"); }
+TEST(ClashingCompilers, OpenclFirst) { expect_only_the_first_to_open("opencl", "vulkan"); }
 
 }  // namespace
 }  // namespace anydnn

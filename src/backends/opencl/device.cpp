@@ -4,6 +4,7 @@
 
 #include "backends/opencl/queue.h"
 #include "runtime/limits.h"
+#include "runtime/llvm_clash.h"
 #include "runtime/profiler.h"
 
 namespace anydnn::opencl {
@@ -193,6 +194,12 @@ class OpenclDevice final : public runtime::Gpu {
 }  // namespace
 
 std::unique_ptr<runtime::Device> open(const Chip& chip) {
+  const std::string extensions =
+      query_text(api().GetPlatformInfo, chip.platform, CL_PLATFORM_EXTENSIONS);
+  if (extensions.find("cl_khr_icd") != std::string::npos) {
+    // Such a driver's handles begin with the address of its table of entry points.
+    runtime::refuse_clashing_llvm(*reinterpret_cast<const void* const*>(chip.platform));
+  }
   return std::make_unique<OpenclDevice>(chip);
 }
 

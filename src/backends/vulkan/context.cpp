@@ -1,9 +1,12 @@
 #include "backends/vulkan/context.h"
 
+#include "runtime/llvm_clash.h"
+
 namespace anydnn::vulkan {
 
 Context::Context(const Chip& chip)
     : chip(chip), device(create_device(chip)), vk(load_calls(device)) {
+  runtime::refuse_clashing_llvm(reinterpret_cast<const void*>(vk.CreateComputePipelines));
   VkDescriptorSetLayoutBinding table{.descriptorType = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC,
                                      .descriptorCount = 1,
                                      .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};

@@ -3,8 +3,8 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 
+#include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -17,6 +17,7 @@ struct Part {
   Answers answers;                                         // to clGetDeviceInfo, as bytes
   std::string prelude;                                     // goes before each kernel's source
   std::vector<std::pair<std::string, std::string>> edits;  // replacements in that source
+  bool crashes = false;
 };
 
 template <typename Value>
@@ -98,7 +99,8 @@ Part with_faulty_matrix_units() {
 const Part& part() {
   static const std::map<std::string, Part> parts = {
       // Intel's runtime then runs a subgroup's threads in a loop, which compiles many times faster.
-      {"unvectorised", {.edits = {{"kernel void", "__attribute__((vec_type_hint(float4))) kernel void"}}}},
+      {"unvectorised",
+       {.edits = {{"kernel void", "__attribute__((vec_type_hint(float4))) kernel void"}}}},
       {"amd", amd()},
       {"mali", mali()},
       {"unknown_chip", {gpu(0xABCD, "Something New", "")}},
@@ -109,10 +111,13 @@ const Part& part() {
       {"dpas16", with_matrix_units(16)},
       {"faulty_dpas", with_faulty_matrix_units()},
       {"narrow_subgroups", {.edits = {{"sub_group_size(64)", "sub_group_size(32)"}}}},
-      {"truncating_halves", {.edits = {{"_rte(", "_rtz("}}}},
+      {"truncating_halves",
+       {.answers = {{CL_DEVICE_EXTENSIONS, terminated("cl_khr_fp16")}},
+        .edits = {{"_rte(", "_rtz("}}}},
       {"short_doubles", {.edits = {{"double r;", "float r;"}}}},
       {"short_longs", {.edits = {{"(ulong)v", "(ulong)(ushort)v"}}}},
-      {"no_code_for_the_chip", {.prelude = "#error unsupported chip\n"}},
+      {"crashing_compiler", {.crashes = true}},
+      {"no_code_for_the_chip", {gpu(0xABCD, "Something New", ""), "#error unsupported chip\n"}},
   };
   return parts.at(std::getenv("PRETEND"));
 }
@@ -134,6 +139,7 @@ cl_int device_info(cl_device_id device, cl_device_info what, size_t room, void* 
 
 cl_program create_program(cl_context context, cl_uint /*count*/, const char** strings,
                           const size_t* /*lengths*/, cl_int* status) {
+  if (part().crashes) std::raise(SIGKILL);  // leaves no core file
   std::string source = part().prelude + strings[0];
   for (const auto& [from, to] : part().edits) {
     for (size_t at = source.find(from); at != source.npos; at = source.find(from, at + to.size())) {
