@@ -150,9 +150,8 @@ def rows(small: bool, layout: torch.memory_format = torch.channels_last) -> dict
     }
 
 
-def calibrated(row: Row) -> nn.Module:
-    """A model for inference. Without real batch-norm statistics its activations would vanish."""
-    model = row.build()
+def calibrated(row: Row, model: nn.Module) -> nn.Module:
+    """The model, for inference. Without real batch-norm statistics its activations would vanish."""
     images = torch.cat([row.draw()[0] for _ in range(8)])
     torch.optim.swa_utils.update_bn([images], model)
     return model.eval().requires_grad_(False)
@@ -160,7 +159,8 @@ def calibrated(row: Row) -> nn.Module:
 
 def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[Tensor]:
     """Takes a step for each loss, or in inference each output, that it yields."""
-    model = row.build().to(device) if row.trains else calibrated(row).to(device, row.precision)
+    model = row.build()
+    model = model.to(device) if row.trains else calibrated(row, model).to(device, row.precision)
     batches = [tuple(part.to(device) for part in row.draw()) for _ in range(4)]
 
     def forward(inputs: Tensor, labels: Tensor) -> Any:

@@ -208,6 +208,15 @@ def test_checkpointing_saves_memory():
     assert held(block) >= 8 and held(lambda x: checkpoint(block, x, use_reentrant=False)) < 2
 
 
+def test_relu6_in_place_keeps_no_copy_of_its_input():
+    x = torch.randn(1 << 18, device=DEVICE, requires_grad=True)
+    before = torch.anydnn.memory_allocated()
+    y = nn.ReLU6(inplace=True)(x * 4)
+    assert torch.anydnn.memory_allocated() - before < 1.5 * y.nbytes
+    y.sum().backward()
+    assert torch.equal(x.grad.bool(), (x > 0) & (x < 1.5))
+
+
 def test_inference_mode():
     with torch.inference_mode(), counted() as added:
         check(nn.LSTM(3, 4), torch.randn(5, 2, 3))

@@ -117,13 +117,18 @@ def test_a_forked_worker_is_refused_the_device():
         list(DataLoader(data, num_workers=1, multiprocessing_context="fork"))
 
 
-def test_the_profiler_times_operations_on_the_device():
+def test_the_profilers_time_operations():
     x = torch.ones(64, 64, device=DEVICE)
+
+    def product_in(profiler):
+        with profiler as profile:
+            x @ x
+        (event,) = (event for event in profile.key_averages() if event.key == "aten::mm")
+        return event
+
     activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.PrivateUse1]
-    with torch.profiler.profile(activities=activities) as profile:
-        x @ x
-    (product,) = (event for event in profile.key_averages() if event.key == "aten::mm")
-    assert product.count == 1 and product.device_time_total > 0
+    assert product_in(torch.profiler.profile(activities=activities)).cpu_time_total > 0
+    assert product_in(torch.autograd.profiler.profile(use_device=DEVICE)).device_time_total > 0
 
 
 @pytest.mark.parametrize("precision", ["highest", "high", "medium"])
@@ -151,23 +156,17 @@ def test_deterministic_algorithms_repeat_colliding_sums():
     assert_close(torch.tensor(sums.pop()), torch.zeros(3).index_add(0, index, values), 1e-4)
 
 
-@torch.library.custom_op("tests::only_on_cpu", mutates_args=["total"], device_types="cpu")
-def only_on_cpu(x: torch.Tensor, total: torch.Tensor) -> torch.Tensor:
-    total += x.sum()
-    return x.flip(0)
-
-
-def test_a_missing_operation_runs_on_the_cpu_with_one_warning():
-    x, total = torch.arange(3.0, device=DEVICE), torch.zeros((), device=DEVICE)
-    with pytest.raises(NotImplementedError, match="tests::only_on_cpu"):
-        only_on_cpu(x, total)
+def test_a_missing_kernel_runs_on_the_cpu_with_one_warning():
+    x = torch.zeros([2] * 9, device=DEVICE)
+    with pytest.raises(NotImplementedError, match="aten::cos_"):
+        x.cos_()
     torch.anydnn.set_cpu_fallback("warn")
     with warnings.catch_warnings(record=True) as caught, counted() as added:
         warnings.simplefilter("always")
-        y = only_on_cpu(only_on_cpu(x, total) + 1, total)
-    assert y.is_anydnn and y.tolist() == [1, 2, 3] and total.item() == 9
-    assert len(caught) == 1 and "tests::only_on_cpu" in str(caught[0].message)
-    assert added["cpu_fallbacks"] == torch.anydnn.cpu_fallbacks()["tests::only_on_cpu"] == 2
+        x.cos_().cos_()
+    assert_close(x, torch.ones([2] * 9).cos())
+    assert len(caught) == 1 and "aten::cos_" in str(caught[0].message)
+    assert added["cpu_fallbacks"] == torch.anydnn.cpu_fallbacks()["aten::cos_"] == 2
     with pytest.raises(ValueError, match="'warn' or 'error'"):
         torch.anydnn.set_cpu_fallback("never")
 
@@ -182,3 +181,16 @@ def test_a_script_needs_no_import_and_takes_its_settings_from_the_environment():
             print(torch.anydnn.is_initialized(), torch.anydnn.initial_seed())
     """
     assert run_script(script, ANYDNN_CPU_FALLBACK="Error").split() == ["False", "True", "1"]
+
+
+@torch.library.custom_op("tests::only_on_cpu", mutates_args=["total"], device_types="cpu")
+def only_on_cpu(x: torch.Tensor, total: torch.Tensor) -> torch.Tensor:
+    total += x.sum()
+    return x.flip(0)
+
+
+def test_an_extension_with_only_a_cpu_kernel_falls_back():
+    torch.anydnn.set_cpu_fallback("warn")
+    total = torch.zeros((), device=DEVICE)
+    y = only_on_cpu(torch.arange(3.0, device=DEVICE), total)
+    assert y.is_anydnn and y.tolist() == [2, 1, 0] and total.item() == 3

@@ -1,4 +1,5 @@
 // The operations that PyTorch builds all else on: allocation, views, copies and reading a value.
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_reshape_alias_native.h>
@@ -28,20 +29,38 @@ c10::ScalarType checked_type(optional<c10::ScalarType> given, optional<bool> pin
   return type;
 }
 
+/// Under torch.use_deterministic_algorithms, new memory holds NaN or a type's largest integer.
+at::Tensor initialised(at::Tensor tensor) {
+  const at::Context& context = at::globalContext();
+  if (!context.deterministicAlgorithms() || !context.deterministicFillUninitializedMemory()) {
+    return tensor;
+  }
+  const c10::ScalarType type = tensor.scalar_type();
+  const at::Tensor all =
+      tensor.as_strided({static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize())}, {1});
+  if (tensor.is_floating_point()) {
+    op<"fill_">(array_of(all), std::numeric_limits<double>::quiet_NaN());
+  } else {
+    op<"fill_">(array_of(all),
+                UINT64_MAX >> (64 - 8 * tensor.itemsize() + c10::isSignedType(type)));
+  }
+  return tensor;
+}
+
 at::Tensor empty(c10::IntArrayRef shape, optional<c10::ScalarType> type, optional<c10::Layout>,
                  optional<c10::Device> device, optional<bool> pinned,
                  optional<c10::MemoryFormat> format) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_generic(shape, device_allocator(), kKeys, checked_type(type, pinned),
-                                   format);
+  return initialised(at::detail::empty_generic(shape, device_allocator(), kKeys,
+                                               checked_type(type, pinned), format));
 }
 
 at::Tensor empty_strided(c10::IntArrayRef shape, c10::IntArrayRef strides,
                          optional<c10::ScalarType> type, optional<c10::Layout>,
                          optional<c10::Device> device, optional<bool> pinned) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_strided_generic(shape, strides, device_allocator(), kKeys,
-                                           checked_type(type, pinned));
+  return initialised(at::detail::empty_strided_generic(shape, strides, device_allocator(), kKeys,
+                                                       checked_type(type, pinned)));
 }
 
 /// Gives a tensor a new layout, row-major if there are no strides, and its storage room for it.

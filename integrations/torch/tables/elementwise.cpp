@@ -5,6 +5,7 @@ namespace anydnn_torch {
 namespace {
 
 constexpr Strides kEach = Strides::Elementwise;
+constexpr double kInfinity = __builtin_inf();
 
 Array plus(const Value& a, const Value& b, const Value& alpha) {
   return alpha.real() == 1 ? op<"add">(a, b) : op<"add_scaled">(a, b, alpha);
@@ -90,6 +91,8 @@ const Table kLogic = {
      "shift_right", kEach},
     {"isnan", "isnan", kEach},
     {"isinf", "isinf", kEach},
+    {"isposinf", [](Call& call) { return op<"eq">(call[0], kInfinity); }, kEach},
+    {"isneginf", [](Call& call) { return op<"eq">(call[0], -kInfinity); }, kEach},
 };
 
 Row same(const char* name) { return {name, name, kEach}; }

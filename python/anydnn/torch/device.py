@@ -11,11 +11,14 @@ from anydnn.torch import NAME, _shim
 Device = torch.device | str | int | None
 
 _early_seed: int | None = None
+_initialized = True  # without this, torch.utils.checkpoint would not restore the generator
 
 
 def _lazy_init() -> None:
     """PyTorch calls this before its first use of the device."""
     _shim.load()
+    # In inference, nn.Transformer's layers would call kernels that only the CPU and CUDA have.
+    torch.backends.mha.set_fastpath_enabled(False)
 
 
 def _native() -> Any:

@@ -1,7 +1,11 @@
+// Gradients that are not PyTorch's own.
+//
 // Overloads that ATen composes from many others, such as lstm and cross_entropy_loss, run whole in
 // the library. Its autograd records them, and one node of PyTorch's graph holds that record.
+#include <ATen/ops/hardtanh_backward.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/library.h>
 
 #include "device/storage.h"
 #include "dispatch/frame.h"
@@ -94,6 +98,21 @@ variable_list composed_gradients(const History& history, const variable_list& se
                                /*create_graph=*/true, /*allow_unused=*/true);
 }
 
+/// False under tracers, subclasses, vmap and forward-mode gradients, which need PyTorch's own.
+bool is_plain(c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> arguments) {
+  const auto below = (keys & c10::after_autograd_keyset).remove(c10::DispatchKey::ADInplaceOrView);
+  bool plain = below.highestPriorityTypeId() == c10::DispatchKey::PrivateUse1;
+  for_each_tensor(arguments,
+                  [&](const at::Tensor& x) { plain = plain && !x._fw_grad(0).defined(); });
+  return plain;
+}
+
+bool needs_gradient(c10::ArrayRef<c10::IValue> arguments) {
+  bool any = false;
+  for_each_tensor(arguments, [&](const at::Tensor& x) { any = any || x.requires_grad(); });
+  return any && at::GradMode::is_enabled();
+}
+
 }  // namespace
 
 struct Composed : torch::autograd::Function<Composed> {
@@ -127,22 +146,55 @@ struct Composed : torch::autograd::Function<Composed> {
 void run_with_history(const Binding& binding, const c10::OperatorHandle& op,
                       c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   const auto arguments = torch::jit::last(stack, binding.schema.arguments().size());
-  bool is_plain =
-      (keys & c10::after_autograd_keyset).highestPriorityTypeId() == c10::DispatchKey::PrivateUse1;
-  bool needs_gradient = false;
-  for_each_tensor(arguments, [&](const at::Tensor& tensor) {
-    is_plain = is_plain && !tensor._fw_grad(0).defined();
-    needs_gradient = needs_gradient || (tensor.requires_grad() && at::GradMode::is_enabled());
-  });
-  // Tracers, subclasses, vmap and forward-mode gradients all expect to see the parts.
-  if (!is_plain)
+  if (!is_plain(keys, arguments)) {
     return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, stack);
-  if (!needs_gradient) return run_kernel(binding, stack);
+  }
+  if (!needs_gradient(arguments)) return run_kernel(binding, stack);
 
   const auto history = c10::make_intrusive<History>(binding, op, arguments);
   variable_list outputs = Composed::apply(at::TensorList(history->inputs), history);
   torch::jit::drop(stack, arguments.size());
   for (at::Tensor& output : outputs) stack.emplace_back(std::move(output));
+}
+
+/// PyTorch keeps a copy of the input of an in-place ReLU6, which is a third of MobileNet's memory.
+/// The result tells as well where the gradient passes, if the bounds are exact in every type.
+struct Hardtanh : torch::autograd::Function<Hardtanh> {
+  static at::Tensor forward(AutogradContext* context, at::Tensor x, double low, double high) {
+    const Array array = array_of(x);
+    op<"copy_">(array, op<"hardtanh">(array, low, high));
+    context->mark_dirty({x});
+    context->save_for_backward({x});
+    context->saved_data["bounds"] = std::vector{low, high};
+    return x;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& seeds) {
+    const std::vector<double> bounds = context->saved_data["bounds"].toDoubleVector();
+    const at::Tensor y = context->get_saved_variables()[0];
+    return {at::hardtanh_backward(seeds[0], y, bounds[0], bounds[1]), {}, {}};
+  }
+
+  static void run(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    const auto arguments = torch::jit::last(*stack, 3);
+    const at::Tensor& x = arguments[0].toTensor();
+    const double low = arguments[1].toScalar().toDouble(),
+                 high = arguments[2].toScalar().toDouble();
+    const auto is_exact = [](double bound) {
+      return bound == std::round(bound) && std::abs(bound) <= 256;
+    };
+    if (!needs_gradient(arguments) || !is_plain(keys, arguments) || !is_exact(low) ||
+        !is_exact(high) || x.is_leaf() || x.is_view() || x.dim() > ANYDNN_MAX_RANK) {
+      return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
+    }
+    apply(x, low, high);
+    torch::jit::drop(*stack, 2);
+  }
+};
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  m.impl("hardtanh_", torch::CppFunction::makeFromBoxedFunction<Hardtanh::run>());
 }
 
 }  // namespace anydnn_torch
