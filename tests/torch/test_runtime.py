@@ -157,7 +157,7 @@ def test_deterministic_algorithms_repeat_colliding_sums():
 
 
 def test_a_missing_kernel_runs_on_the_cpu_with_one_warning():
-    x = torch.zeros([2] * 9, device=DEVICE)
+    x = torch.zeros([2] * 9).to(DEVICE)
     with pytest.raises(NotImplementedError, match="aten::cos_"):
         x.cos_()
     torch.anydnn.set_cpu_fallback("warn")
@@ -176,7 +176,7 @@ def test_a_script_needs_no_import_and_takes_its_settings_from_the_environment():
         torch.manual_seed(1)
         print(torch.anydnn.is_initialized())
         try:
-            torch.ones([1] * 9, device="anydnn").exp()
+            torch.ones([1] * 9).to("anydnn").exp()
         except NotImplementedError:
             print(torch.anydnn.is_initialized(), torch.anydnn.initial_seed())
     """
