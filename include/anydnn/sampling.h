@@ -6,6 +6,10 @@
 
 namespace anydnn {
 
+/// With a base, PyTorch's logspace.
+Tensor linspace(double start, double end, int64_t count, std::optional<double> base = {},
+                DType type = DType::Float32, Device device = {});
+
 // Distributions, which have no gradients.
 
 /// With a rate of 1.

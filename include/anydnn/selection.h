@@ -29,6 +29,8 @@ Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tenso
 /// `sorted` is a vector, or has the leading sizes of `values`.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
 Tensor isin(const Tensor& x, const Tensor& choices);
+/// [..., N, M], between the rows of a [..., N, D] and those of b [..., M, D].
+Tensor cdist(const Tensor& a, const Tensor& b, double order = 2);
 /// Each position i of `counts`, counts[i] times. Waits, unless the total is given.
 Tensor repeat_interleave(const Tensor& counts, std::optional<int64_t> total = {});
 /// Waits.

@@ -51,6 +51,7 @@ void seed(int64_t bits) { seed_all(bits); }
 
 TORCH_LIBRARY(anydnn, m) {
   m.def("install", TORCH_FN(install_tables));
+  m.def("decompose(str name) -> bool");  // implemented in Python
   m.def("counters", TORCH_FN(counters));
   m.def("device_count", TORCH_FN(count_devices));
   m.def("describe", TORCH_FN(describe));

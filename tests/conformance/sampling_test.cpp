@@ -60,6 +60,12 @@ TEST_P(Sampling, CtcLoss) {
         BOTH(ctc_loss(x[0], x[1], x[2], x[3])));
 }
 
+TEST(Linspace, ReachesBothEnds) {
+  EXPECT_EQ(download(linspace(-1, 2, 5)), (Values{-1, -0.25, 0.5, 1.25, 2}));
+  EXPECT_EQ(download(linspace(3, 7, 1)), Values{3});
+  EXPECT_EQ(download(linspace(0, 3, 4, 10, DType::Int64)), (Values{1, 10, 100, 1000}));
+}
+
 void expect_share_up_to(const Values& values, double edge, double probability) {
   const double share = std::ranges::count_if(values, [&](double x) { return x <= edge; });
   EXPECT_NEAR(share / values.size(), probability,

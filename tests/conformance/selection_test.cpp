@@ -65,6 +65,14 @@ TEST_P(Selection, OrderStatistics) {
   if (is_floating(type())) check({uniform({2, 11}, -30, 30)}, BOTH(logcumsumexp(x[0], 1)));
 }
 
+using Distances = Conformance;
+
+TEST_F(Distances, BetweenAllRows) {
+  for (double order : {2.0, 1.5, 1.0}) {
+    check({uniform({2, 4, 3}), uniform({5, 3})}, BOTH(cdist(x[0], x[1], order)));
+  }
+}
+
 TEST(Selections, WriteInPlaceThroughAView) {
   const Tensor base = zeros({3, 4});
   index_put_(transpose(slice(base, 1, 1, 4, 2)), {integers({1, 1, 0}), integers({2, 2, -3})},

@@ -28,7 +28,18 @@ void replace_generator(const c10::FunctionSchema& schema, torch::jit::Stack& sta
       next_key(generator.isNone() ? default_generator(-1) : generator.toGenerator()));
 }
 
+/// Asks Python to register one of PyTorch's decompositions as the kernel.
+bool register_decomposition(const c10::OperatorHandle& op) {
+  static const auto ask = c10::Dispatcher::singleton().findSchemaOrThrow("anydnn::decompose", "");
+  torch::jit::Stack stack = {c10::toString(op.operator_name())};
+  ask.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, stack);
+  return stack[0].toBool();
+}
+
 void without_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  if (register_decomposition(op)) {
+    return op.callBoxedForDispatchKey(c10::DispatchKey::PrivateUse1, *stack);
+  }
   fall_back(op, *stack, nullptr);
 }
 

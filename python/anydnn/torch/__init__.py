@@ -16,10 +16,17 @@ def register() -> None:
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 
 
+def _decompose(name: str) -> bool:
+    from anydnn.torch import _decompositions
+
+    return _decompositions.register(name)
+
+
 def install() -> None:
     """Registers the kernels, once the shim is loaded."""
     from anydnn.torch import device
 
     torch.ops.anydnn.install()
+    torch.library.impl("anydnn::decompose", "default", _decompose)
     device.set_cpu_fallback(os.environ.get("ANYDNN_CPU_FALLBACK") or "warn")
     device._apply_early_seed()

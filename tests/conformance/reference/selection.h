@@ -17,6 +17,9 @@ Array roll(const Array& x, const Dims& shifts, const Dims& dims);
 Array scatter_reduce(const Array& x, int dim, const Array& index, const Array& source,
                      anydnn::Combination combination, bool include_self = true);
 Array searchsorted(const Array& sorted, const Array& values, bool right = false);
+inline Array cdist(const Array& a, const Array& b, double order) {
+  return vector_norm(unsqueeze(a, -2) - unsqueeze(b, -3), order, {-1});
+}
 Array isin(const Array& x, const Array& choices);
 
 /// These work along the last dimension, and return values, then indices.
