@@ -83,7 +83,8 @@ struct Api {
     if (status != 0) fail(ErrorKind::Device, "{} gave {}", function, status_name(status));
   }
   void set(const Object& object, Operation attribute, auto value) const {
-    check(set_operation(object.get(), attribute, &value, sizeof value), "an operation's attribute");
+    check(set_operation(object.get(), attribute, static_cast<const void*>(&value), sizeof value),
+          "an operation's attribute");
   }
   void set(const Object& object, Matrix attribute, auto value) const {
     check(set_matrix(object.get(), attribute, &value, sizeof value), "a matrix's attribute");

@@ -56,7 +56,8 @@ Descriptor& Descriptor::set_all(Attribute attribute, std::span<const Descriptor>
     pointers.push_back(other.raw());
     state_->kept.push_back(other.state_);
   }
-  return set(attribute, Element::Descriptor, std::ssize(pointers), pointers.data());
+  return set(attribute, Element::Descriptor, std::ssize(pointers),
+             static_cast<void*>(pointers.data()));
 }
 
 Descriptor& Descriptor::finalize() {
@@ -85,7 +86,8 @@ std::vector<Descriptor> Descriptor::get(Attribute attribute, Kind kind, int64_t 
     pointers.push_back(results.emplace_back(state_->api, kind).raw());
     results.back().state_->kept.push_back(state_);
   }
-  results.erase(results.begin() + fetch(attribute, Element::Descriptor, most, pointers.data()),
+  results.erase(results.begin() + fetch(attribute, Element::Descriptor, most,
+                                        static_cast<void*>(pointers.data())),
                 results.end());
   return results;
 }

@@ -164,7 +164,7 @@ class Descriptor {
 
   Descriptor& set(Attribute attribute, Element element, int64_t count, const void* values);
   Descriptor& set(Attribute attribute, Element element, auto value) {
-    return set(attribute, element, 1, &value);
+    return set(attribute, element, 1, static_cast<const void*>(&value));
   }
   Descriptor& set(Attribute attribute, const Dims& values);
   Descriptor& set(Attribute attribute, const Descriptor& other);

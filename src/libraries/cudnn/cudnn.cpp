@@ -42,7 +42,8 @@ class Execution : public runtime::LibraryCall {
     }
     for (const float& constant : bindings_.constants) pointers.push_back(&constant);
     Descriptor pack(api_, Kind::VariantPack);
-    pack.set(Attribute::PackPointers, Element::Pointer, std::ssize(pointers), pointers.data())
+    pack.set(Attribute::PackPointers, Element::Pointer, std::ssize(pointers),
+             static_cast<const void*>(pointers.data()))
         .set(Attribute::PackIds, Element::Int64, std::ssize(pointers), bindings_.ids.data())
         .set(Attribute::PackWorkspace, Element::Pointer, as_pointer(words.back()))
         .finalize();
