@@ -1,3 +1,5 @@
+#include <ctime>
+
 #include "backends/cpu/cpu.h"
 #include "graph/executable.h"
 #include "libraries/tasks.h"
@@ -5,6 +7,14 @@
 
 namespace anydnn::graph {
 namespace {
+
+/// The calling thread works on every kernel from start to end. Unlike the wall clock, its own
+/// leaves out the turns of other programs, which would decide a race on a busy machine.
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
 
 /// A library's recipe, with the built-in kernel in reserve.
 class RecipeKernel : public cpu::Kernel {
@@ -65,9 +75,9 @@ class CpuExecutable : public Executable {
   }
 
   double time(const runtime::Bindings& bindings) override {
-    const double start = runtime::profile_clock();
+    const double start = thread_seconds();
     execute(bindings, false);
-    return runtime::profile_clock() - start;
+    return thread_seconds() - start;
   }
 
  private:
