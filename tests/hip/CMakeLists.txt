@@ -55,6 +55,11 @@ hip_conformance(polaris 5 gfx803 TESTS ${waves} Faults.* Convolution.BiasAndEpil
   IntegerMaths.WrapsInsideAFusedChain/*)
 hip_conformance(unknown_chip 7 gfx1310 TESTS ${waves} Faults.SixteenBit*)
 
+# Every candidate, the libraries' among them.
+hip_test(candidates 6 gfx1030 EXHAUSTIVE FAIL_ON "not using" COMMAND conformance
+  --gtest_filter=Faults.CandidateIs*:Convolution.EveryCandidate/float32)
+hip_test(doctor 7 gfx1201 FAIL_ON "not using" COMMAND anydnn_cli doctor)
+
 # An RDNA3 chip that leaves its results where RDNA4 does must be caught.
 hip_test(wrong_layout_is_caught 6 gfx1100
   COMMAND conformance --gtest_filter=Matmul.Placements/bfloat16

@@ -1,5 +1,6 @@
 // Convolution and pooling. Our operands have their channels last, and most of MIOpen's kernels want
 // them first, so a recipe may copy its operands on the way in and out.
+#include "libraries/convolution.h"
 #include "libraries/rocm/miopen_api.h"
 #include "libraries/sketch.h"
 
@@ -8,16 +9,11 @@ namespace {
 
 constexpr size_t kSolutionsPerLayout = 2;  // each may take many seconds to compile
 
-/// The same memory, with the axes in MIOpen's order: N, C, and the last `rank` of D, H and W.
-Operand in_miopen_order(Operand operand, int rank) {
-  const Layout ours = Layout::contiguous(operand.layout.sizes);
-  Layout& layout = operand.layout;
-  layout.sizes = {ours.sizes[0], ours.sizes[4]};
-  layout.strides = {ours.strides[0], ours.strides[4]};
-  for (int axis = 4 - rank; axis < 4; ++axis) {
-    layout.sizes.push_back(ours.sizes[axis]);
-    layout.strides.push_back(ours.strides[axis]);
-  }
+/// A pooling's operand of depth 1, with the axes in MIOpen's order.
+Operand as_images(Operand operand) {
+  const auto [sizes, strides, offset] = Layout::contiguous(operand.layout.sizes);
+  operand.layout.sizes = {sizes[0], sizes[4], sizes[2], sizes[3]};
+  operand.layout.strides = {strides[0], strides[4], strides[2], strides[3]};
   return operand;
 }
 
@@ -27,79 +23,64 @@ Task copy(const Operand& target, const Operand& source) {
   return sketch.finish();
 }
 
-/// A recipe whose operands are `inputs` and then `output`, or copies of them.
-Recipe arrange(std::vector<Operand> inputs, const Operand& output, int rank, bool channels_first) {
+/// A recipe on `operands`, of which the last is the result, or on copies of them.
+Recipe arrange(const std::vector<Operand>& operands, bool channels_first) {
+  if (!channels_first) return {.operands = operands};
   Recipe recipe;
-  inputs.push_back(output);
-  for (const Operand& each : inputs) {
-    const Operand ours = in_miopen_order(each, rank);
-    recipe.operands.push_back(channels_first ? recipe.scratch(ours.dtype, ours.layout.sizes)
-                                             : ours);
-    if (!channels_first) continue;
-    if (&each == &inputs.back()) {
-      recipe.after.push_back(copy(ours, recipe.operands.back()));
+  for (const Operand& ours : operands) {
+    const Operand theirs = recipe.scratch(ours.dtype, ours.layout.sizes);
+    recipe.operands.push_back(theirs);
+    if (&ours == &operands.back()) {
+      recipe.after.push_back(copy(ours, theirs));
     } else {
-      recipe.before.push_back(copy(recipe.operands.back(), ours));
+      recipe.before.push_back(copy(theirs, ours));
     }
   }
   return recipe;
 }
 
 /// Whether y has the one size that MIOpen allows: every window that fits in the padded x.
-bool has_plain_size(const Dims& x, const Dims& y, const Window::Triple& size,
-                    const Window& window) {
-  for (int i = 0; i < 3; ++i) {
-    const int64_t reach = int64_t{size[i] - 1} * window.dilation[i] + 1;
-    const int64_t room = x[i + 1] + 2 * int64_t{window.padding[i]} - reach;
-    if (room < 0 || y[i + 1] != room / window.stride[i] + 1) return false;
+/// The three have as many spatial axes, which come last.
+bool has_plain_size(const Operand& x, const Operand& y, const Dims& size, const Window& window) {
+  const int rank = x.layout.rank() - 2;
+  for (int from_end = 1; from_end <= rank; ++from_end) {
+    auto of = [&](const auto& numbers) { return int64_t{*(numbers.end() - from_end)}; };
+    const int64_t reach = (of(size) - 1) * of(window.dilation) + 1;
+    const int64_t room = of(x.layout.sizes) + 2 * of(window.padding) - reach;
+    if (room < 0 || of(y.layout.sizes) != room / of(window.stride) + 1) return false;
   }
   return true;
-}
-
-struct Roles {
-  const Operand &x, &w, &y;
-};
-
-Roles roles_in(const Node& node) {
-  const Operand &first = node.inputs[0], &second = node.inputs[1], &result = node.outputs[0];
-  switch (node.primitive.kind) {
-    case PrimitiveKind::Conv: return {first, second, result};
-    case PrimitiveKind::ConvInputGrad: return {result, second, first};
-    default: return {second, result, first};
-  }
 }
 
 }  // namespace
 
 bool is_miopen_convolution(const Problem& problem) {
   const Node& node = *problem.task.anchor;
-  const PrimitiveKind kind = node.primitive.kind;
-  if (kind < PrimitiveKind::Conv || kind > PrimitiveKind::ConvWeightGrad) return false;
+  if (!is_convolution(node.primitive.kind) || problem.bias) return false;
   const DType type = node.inputs[0].dtype;
-  if (problem.bias || type == DType::Float64 || node.outputs[0].dtype != type) return false;
-  const auto [x, w, y] = roles_in(node);
-  Window::Triple size;
-  std::copy_n(w.layout.sizes.begin() + 1, size.size(), size.begin());
-  return has_plain_size(x.layout.sizes, y.layout.sizes, size, node.primitive.window);
+  const Convolution shape(node);
+  return type != DType::Float64 && node.outputs[0].dtype == type &&
+         has_plain_size(shape.x, shape.y, shape.w.layout.sizes, node.primitive.window);
 }
 
 std::vector<Recipe> convolve(Miopen miopen, const Problem& problem, std::string_view only) {
   const MiopenApi& api = miopen.api;
   const Node& node = *problem.task.anchor;
-  const PrimitiveKind kind = node.primitive.kind;
-  const ConvolutionApi calls = kind == PrimitiveKind::Conv            ? api.forward
-                               : kind == PrimitiveKind::ConvInputGrad ? api.input_gradient
-                                                                      : api.weight_gradient;
-  const bool is_flat =
-      roles_in(node).x.layout.sizes[1] == 1 && node.primitive.window.padding[0] == 0;
-  const int rank = is_flat ? 2 : 3;
-  const SharedDescriptor convolution = api.convolution(node.primitive.window, rank);
-  std::vector<Operand> inputs = node.inputs;
-  if (kind == PrimitiveKind::Conv) std::swap(inputs[0], inputs[1]);  // its weights come first
+  const Convolution shape(node);
+  const SharedDescriptor convolution = api.convolution(node.primitive.window, shape.stride.size());
+  ConvolutionApi calls = api.forward;
+  std::vector<Operand> operands = {shape.w, shape.x, shape.y};
+  if (node.primitive.kind == PrimitiveKind::ConvInputGrad) {
+    calls = api.input_gradient;
+    operands = {shape.y, shape.w, shape.x};
+  } else if (node.primitive.kind == PrimitiveKind::ConvWeightGrad) {
+    calls = api.weight_gradient;
+    operands = {shape.y, shape.x, shape.w};
+  }
 
   std::vector<Recipe> recipes;
   for (const bool channels_first : {false, true}) {
-    const Recipe arranged = arrange(inputs, node.outputs[0], rank, channels_first);
+    const Recipe arranged = arrange(operands, channels_first);
     const SharedDescriptor first = api.tensor(arranged.operands[0]),
                            second = api.tensor(arranged.operands[1]),
                            result = api.tensor(arranged.operands[2]);
@@ -137,17 +118,17 @@ bool is_miopen_pooling(const Problem& problem) {
   if ((!forward && primitive.kind != PrimitiveKind::AvgPoolGrad) || primitive.adaptive)
     return false;
   const DType type = inputs[0].dtype;
-  const Dims &x = (forward ? inputs : outputs)[0].layout.sizes,
-             &y = (forward ? outputs : inputs)[0].layout.sizes;
+  const Operand &x = (forward ? inputs : outputs)[0], &y = (forward ? outputs : inputs)[0];
+  const Window& window = primitive.window;
   return (type == DType::Float32 || type == DType::Float16) && outputs[0].dtype == type &&
-         x[1] == 1 && primitive.window.size[0] == 1 &&
-         has_plain_size(x, y, primitive.window.size, primitive.window);
+         x.layout.sizes[1] == 1 && window.size[0] == 1 &&
+         has_plain_size(as_images(x), as_images(y), {window.size[1], window.size[2]}, window);
 }
 
 std::vector<Recipe> pool(Miopen miopen, const Problem& problem) {
   const MiopenApi& api = miopen.api;
   const Node& node = *problem.task.anchor;
-  Recipe recipe = arrange(node.inputs, node.outputs[0], 2, true);
+  Recipe recipe = arrange({as_images(node.inputs[0]), as_images(node.outputs[0])}, true);
   recipe.name = "average pooling";
   const SharedDescriptor from = api.tensor(recipe.operands[0]), to = api.tensor(recipe.operands[1]);
   const SharedDescriptor pooling =
