@@ -32,7 +32,8 @@ class Discovery : public ::testing::Test {
   json devices(const std::string& variables, const std::string& backend = "hip") {
     const fs::path out = folder.path / "out";
     const std::string command = text(
-        "env -u ANYDNN_DEVICE VK_DRIVER_FILES=/none OCL_ICD_VENDORS=/none ROCM_PATH='{}' {} "
+        "env -u ANYDNN_DEVICE -u HIP_PATH PATH=/none HOME=/none VK_DRIVER_FILES=/none "
+        "OCL_ICD_VENDORS=/none ROCM_PATH='{}' {} "
         "'{}' devices --json >'{}'",
         folder.path.string(), variables, ANYDNN_PROGRAM, out.string());
     EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
