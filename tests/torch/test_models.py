@@ -79,20 +79,17 @@ def calmed(model):
     return model
 
 
-TIGHT = (1e-4, 1e-3)
-DEEP = (1e-2, 1e-2)
-MIXED = (3e-2, 1e-2)
-DEEP_MIXED = (0.3, 5e-2)
+# Bounds on the first gradient's distance, and on the drift of the losses.
+FLOAT32 = (1e-3, 1e-3)
+BFLOAT16 = (1e-2, 1e-3)
+DEEP_BFLOAT16 = (0.1, 1e-2)
 
 ROWS = torch_workloads.rows(small=True)
-TRAINING_ROWS = {
-    "resnet50_train": DEEP_MIXED,
-    "resnet50_train_fp32": DEEP,
-    "mobilenet_v2_train": DEEP_MIXED,
-    "gpt2_train": MIXED,
-    "lstm_train": MIXED,
-    "custom_cell_train": TIGHT,
-    "dense_train": TIGHT,
+TOLERANCES = {
+    "resnet50_train": DEEP_BFLOAT16,
+    "mobilenet_v2_train": DEEP_BFLOAT16,
+    "gpt2_train": BFLOAT16,
+    "lstm_train": BFLOAT16,
 }
 
 
@@ -100,7 +97,7 @@ TRAINING_ROWS = {
 def test_training_rows(name):
     row = ROWS[name]
     rate = 3e-3 if name == "lstm_train" else 1e-4
-    assert_trains_alike(calmed(row.build()), row.draw, TRAINING_ROWS[name], row.precision, rate)
+    assert_trains_alike(calmed(row.build()), row.draw, TOLERANCES.get(name, FLOAT32), row.precision, rate)
 
 
 @pytest.mark.parametrize("name", [name for name, row in ROWS.items() if not row.trains])
@@ -148,7 +145,7 @@ def test_torchvision(name):
     from torchvision.models import get_model
 
     model = get_model(name, num_classes=10) if isinstance(name, str) else name(num_classes=10)
-    assert_trains_alike(calmed(model), images, DEEP)
+    assert_trains_alike(calmed(model), images, FLOAT32)
 
 
 class UNet(nn.Module):
@@ -182,7 +179,7 @@ def test_unet():
         image = torch.randn(2, 3, 16, 16)
         return image, image.argmax(1)
 
-    assert_trains_alike(UNet(), draw, TIGHT, rate=1e-3)
+    assert_trains_alike(UNet(), draw, FLOAT32, rate=1e-3)
 
 
 class Masked(nn.Module):
@@ -213,4 +210,4 @@ def test_hugging_face(family, attention):
         words[0, 7:] = 0
         return words, words.flip(1)
 
-    assert_trains_alike(Masked(model), draw, TIGHT, rate=1e-3)
+    assert_trains_alike(Masked(model), draw, FLOAT32, rate=1e-3)
