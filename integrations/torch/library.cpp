@@ -112,6 +112,12 @@ Array widened(const Array& x) {
   return is_floating(x.dtype()) && size_of(x.dtype()) == 2 ? cast(x, ANYDNN_FLOAT32) : x;
 }
 
+Array joined(const Op& join, int64_t dim, const Arrays& parts) {
+  std::vector<Argument> arguments = {dim};
+  arguments.insert(arguments.end(), parts.begin(), parts.end());
+  return join.run(arguments);
+}
+
 Array stand_in(Ints shape, const Array& like) {
   return op<"empty">(shape, like.dtype(), like.device());
 }

@@ -181,6 +181,8 @@ class LibraryAutocast {
 Array cast(const Array& x, anydnn_dtype type);
 /// x in float32 if it is a 16-bit float, so that a formula of several steps rounds only once.
 Array widened(const Array& x);
+/// Calls "cat" or "stack".
+Array joined(const Op& join, int64_t dim, const Arrays& parts);
 /// Takes no memory: it stands in for an argument that a backward does not read.
 Array stand_in(Ints shape, const Array& like);
 

@@ -30,11 +30,7 @@ class Update {
     return with_decay && weight_decay() != 0 ? plain + parameter_ * weight_decay() : plain;
   }
 
-  /// On a GPU it has the parameter's shape, as repeating its maths costs less than a launch.
-  Array step_count(int i) const {
-    const bool spreads = parameter_.device->info().is_gpu;
-    return cast(spreads ? single(i).expand(parameter_.shape()) : single(i), type_);
-  }
+  Array number(int i) const { return cast(single(i), type_); }
 
   void store(const Array& target, const Array& value) const {
     assign(target, call_.has(2) ? where(call_.array(2), target, value) : value);
@@ -78,25 +74,33 @@ std::vector<Tensor> sgd(const Arguments& call) {
   return update.finish(update.parameter() - direction * update.rate());
 }
 
+/// Folds both bias corrections into a scale and epsilon, for any number of step counts at once.
+Array adam_corrections(Forward& call) {
+  check_floating(call.array(0));
+  // 1 - beta^count, without cancellation.
+  const auto bias = [&](double beta) { return -expm1(call.array(0) * std::log(beta)); };
+  const Array root = sqrt(bias(call.real(2)));
+  call.more_outputs = {root * call.real(3)};
+  return root / bias(call.real(1));
+}
+
 std::vector<Tensor> adam(const Arguments& call) {
   const Update update(call);
   const Array &mean = update.writable(5), &mean_square = update.writable(6);
-  const Array peak = call.has(7) ? update.writable(7) : Array(), count = update.step_count(8);
-  const double beta1 = call.real(9), beta2 = call.real(10), eps = call.real(11);
+  const Array peak = call.has(7) ? update.writable(7) : Array();
+  const Array scale = update.number(10), eps = update.number(11);
   const bool decoupled = call.flag(12);
-  // 1 - beta^count, without cancellation.
-  const auto bias = [&](double beta) { return -expm1(count * std::log(beta)); };
 
   const Array gradient = update.gradient(!decoupled);
-  const Array first = mean + (gradient - mean) * (1 - beta1);
-  Array second = mean_square + (square(gradient) - mean_square) * (1 - beta2);
+  const Array first = mean + (gradient - mean) * (1 - call.real(8));
+  Array second = mean_square + (square(gradient) - mean_square) * (1 - call.real(9));
   update.store(mean, first);
   update.store(mean_square, second);
   if (peak.defined()) {
     second = max(second, peak);
     update.store(peak, second);
   }
-  Array change = first / ((sqrt(second / bias(beta2)) + eps) * bias(beta1));
+  Array change = first / (sqrt(second) + eps) * scale;
   if (decoupled) change = change + update.parameter() * update.weight_decay();
   return update.finish(update.parameter() - change * update.rate());
 }
@@ -105,7 +109,7 @@ std::vector<Tensor> adagrad(const Arguments& call) {
   const Update update(call);
   const Array& total = update.writable(5);
   const Array gradient = update.gradient(true), next = total + square(gradient);
-  const Array slowing = (update.step_count(6) - 1) * call.real(7) + 1;
+  const Array slowing = (update.number(6) - 1) * call.real(7) + 1;
   const Array change = gradient / ((sqrt(next) + call.real(8)) * slowing);
   update.store(total, next);
   return update.finish(update.parameter() - change * update.rate());
@@ -120,11 +124,17 @@ const Operation kSgd({
     .compose = sgd,
 });
 
+const Operation kAdamCorrections({
+    .name = "adam_corrections",
+    .signature = "tensor steps, real beta1, real beta2, real eps -> scale, eps",
+    .forward = adam_corrections,
+});
+
 const Operation kAdam({
     .name = "adam_step_",
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
                  "real weight_decay, tensor mean, tensor mean_square, tensor? peak_square, "
-                 "tensor step, real beta1, real beta2, real eps, bool decoupled ->",
+                 "real beta1, real beta2, tensor scale, tensor eps, bool decoupled ->",
     .differentiable_outputs = 0,
     .compose = adam,
 });

@@ -155,7 +155,7 @@ def test_a_graph_is_kept_only_when_asked():
 def test_overwriting_what_a_gradient_reads_is_an_error():
     logits = moved(leaf(2, 3)) * 2
     loss = functional.cross_entropy(logits, torch.tensor([0, 2], device=DEVICE))
-    logits.add_(1)
+    logits[0].add_(1)
     with pytest.raises(RuntimeError, match="modified|overwritten|written"):
         loss.backward()
 

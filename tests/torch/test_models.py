@@ -93,14 +93,24 @@ TOLERANCES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.trains])
+def rows(training):
+    return [
+        pytest.param(name, marks=[pytest.mark.large] if "net" in name else [])
+        for name, row in ROWS.items()
+        if row.trains == training
+    ]
+
+
+@pytest.mark.parametrize("name", rows(training=True))
 def test_training_rows(name):
     row = ROWS[name]
     rate = 3e-3 if name == "lstm_train" else 1e-4
-    assert_trains_alike(calmed(row.build()), row.draw, TOLERANCES.get(name, FLOAT32), row.precision, rate)
+    assert_trains_alike(
+        calmed(row.build()), row.draw, TOLERANCES.get(name, FLOAT32), row.precision, rate
+    )
 
 
-@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if not row.trains])
+@pytest.mark.parametrize("name", rows(training=False))
 def test_inference_rows(name):
     row = ROWS[name]
     model = torch_workloads.calibrated(row, calmed(row.build()))
@@ -133,12 +143,12 @@ def small_convnext(**options):
 @pytest.mark.parametrize(
     "name",
     [
-        "resnet18",
-        "mobilenet_v3_small",
-        "efficientnet_b0",
+        pytest.param("resnet18", marks=pytest.mark.large),
+        pytest.param("mobilenet_v3_small", marks=pytest.mark.large),
+        pytest.param("efficientnet_b0", marks=pytest.mark.large),
         small_convnext,
         small_vit,
-        pytest.param("convnext_tiny", marks=pytest.mark.exhaustive),
+        pytest.param("convnext_tiny", marks=[pytest.mark.large, pytest.mark.exhaustive]),
     ],
 )
 def test_torchvision(name):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import DEVICE, assert_close, moved
 
-pytestmark = pytest.mark.download
+pytestmark = [pytest.mark.download, pytest.mark.large]
 
 
 def test_resnet18_classifies():

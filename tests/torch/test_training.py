@@ -113,6 +113,18 @@ def test_an_eager_chain_fuses():
     assert_close(total, x.mul(2).add(y).relu().sum())
 
 
+def test_in_place_activations_fuse_as_the_others_do():
+    def launches(in_place):
+        model = nn.Sequential(nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8), nn.ReLU(in_place))
+        model, x = model.to(DEVICE).eval(), torch.randn(1, 8, 8, 8, device=DEVICE)
+        with counted() as added, torch.no_grad():
+            y = model(x)
+        assert y.min() == 0
+        return added["kernels_launched"]
+
+    assert launches(True) == launches(False)
+
+
 def stepper(**options):
     model = nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 1)).to(DEVICE)
     optimizer, x = optim.AdamW(model.parameters(), **options), torch.randn(256, 64, device=DEVICE)

@@ -11,6 +11,8 @@ constexpr c10::ScalarType kTypes[] = {c10::kBool,  c10::kByte,  c10::kChar, c10:
                                       c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
                                       c10::kFloat, c10::kDouble};
 
+std::atomic<uint64_t> buffers_made = 0;
+
 class Buffer {
  public:
   Buffer(size_t bytes, anydnn_device* device) : bytes_(bytes), device_(device) {}
@@ -18,6 +20,12 @@ class Buffer {
   bool is_blank() {
     const std::scoped_lock lock(mutex_);
     return !whole_.defined();
+  }
+
+  /// Whether it is probably an activation, and not a weight.
+  bool is_young() const {
+    constexpr uint64_t kYouth = 32;
+    return buffers_made.load(std::memory_order_relaxed) - number_ <= kYouth;
   }
 
   void adopt(Array array, Ints strides) {
@@ -82,6 +90,7 @@ class Buffer {
     hold(Array(vector));
   }
 
+  const uint64_t number_ = buffers_made.fetch_add(1, std::memory_order_relaxed);
   const size_t bytes_;
   anydnn_device* const device_;
   std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
@@ -248,6 +257,19 @@ bool is_blank(const at::TensorBase& tensor) {
 
 void adopt(const c10::StorageImpl& storage, Array array, Ints strides) {
   buffer_of(storage).adopt(std::move(array), strides);
+}
+
+void overwrite(const at::TensorBase& tensor, const Array& values, Taken& taken) {
+  // Taking the values over leaves the old ones a temporary, so relu_ fuses as relu does. A weight
+  // is written where it lies: it keeps its address, and its values if the work fails.
+  if (tensor.numel() > 0 && fills_storage(tensor)) {
+    Buffer& buffer = buffer_of(*tensor.storage().unsafeGetStorageImpl());
+    if (buffer.is_young() || buffer.is_blank()) {
+      return buffer.adopt(exclusive(cast(values, library_type(tensor.scalar_type())), taken),
+                          tensor.strides());
+    }
+  }
+  op<"copy_">(array_of(tensor), values);
 }
 
 at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device) {

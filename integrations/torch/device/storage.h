@@ -38,6 +38,8 @@ bool is_blank(const at::TensorBase& tensor);
 /// Makes `array`, which nothing else may hold, the contents of a blank storage. PyTorch sees its
 /// elements at `strides`.
 void adopt(const c10::StorageImpl& storage, Array array, Ints strides);
+/// Gives the tensor new values of its own shape.
+void overwrite(const at::TensorBase& tensor, const Array& values, Taken& taken);
 /// A new tensor that has adopted `array`.
 at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device);
 

@@ -161,8 +161,8 @@ void run_with_history(const Binding& binding, const c10::OperatorHandle& op,
 /// The result tells as well where the gradient passes, if the bounds are exact in every type.
 struct Hardtanh : torch::autograd::Function<Hardtanh> {
   static at::Tensor forward(AutogradContext* context, at::Tensor x, double low, double high) {
-    const Array array = array_of(x);
-    op<"copy_">(array, op<"hardtanh">(array, low, high));
+    Taken taken;
+    overwrite(x, op<"hardtanh">(array_of(x), low, high), taken);
     context->mark_dirty({x});
     context->save_for_backward({x});
     context->saved_data["bounds"] = std::vector{low, high};

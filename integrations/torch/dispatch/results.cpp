@@ -87,13 +87,7 @@ void write(Frame& frame, const Value& result, int destination) {
     at::native::resize_output(target, shape);
     target.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides_for(frame, result));
   }
-  if (is_blank(target)) {
-    adopt(*target.storage().unsafeGetStorageImpl(),
-          exclusive(cast(values, library_type(target.scalar_type())), frame.taken),
-          target.strides());
-  } else {
-    op<"copy_">(array_of(target), values);
-  }
+  overwrite(target, values, frame.taken);
 }
 
 void follow_determinism() {

@@ -51,11 +51,18 @@ Results adam(Call& call) {
   const Step step(call);
   const Arrays means = step.list("exp_avgs"), squares = step.list("exp_avg_sqs");
   const Arrays peaks = step.list("max_exp_avg_sqs", call.flag("amsgrad"));
-  const Arrays counts = step.list("state_steps");
-  const double beta1 = call.real("beta1"), beta2 = call.real("beta2"), eps = call.real("eps");
+  if (step.parameters.empty()) return {};
+  Arrays counts = step.list("state_steps");
+  for (Array& count : counts) count = single(count);
+  const double beta1 = call.real("beta1"), beta2 = call.real("beta2");
+  const bool is_wide = step.parameters[0].dtype() == ANYDNN_FLOAT64;
+  const Array steps =
+      cast(joined(op<"stack">, 0, counts), is_wide ? ANYDNN_FLOAT64 : ANYDNN_FLOAT32);
+  const Arrays corrections = op<"adam_corrections">.all({steps, beta1, beta2, call["eps"]}, 2);
   for (size_t i = 0; i < step.parameters.size(); ++i) {
     op<"adam_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate, step.weight_decay,
-                     means[i], squares[i], peaks[i], single(counts[i]), beta1, beta2, eps,
+                     means[i], squares[i], peaks[i], beta1, beta2,
+                     op<"select">(corrections[0], 0, i), op<"select">(corrections[1], 0, i),
                      Decoupled);
   }
   return {};

@@ -13,14 +13,12 @@ Results cat(Call& call) {
   const auto is_void = [](const Array& x) { return x.rank() == 1 && x.numel() == 0; };
   const auto model = std::ranges::find_if_not(parts, is_void);
   const int64_t dim = model == parts.end() ? 0 : call.integer("dim");
-  std::vector<Argument> arguments = {dim};
   for (Array& part : parts) {
     if (model != parts.end() && is_void(part)) {
       part = cast(op<"slice">(*model, dim, 0, 0, 1), part.dtype());
     }
-    arguments.emplace_back(part);
   }
-  return channels_last_if(call.is_channels_last("tensors"), op<"cat">.run(arguments));
+  return channels_last_if(call.is_channels_last("tensors"), joined(op<"cat">, dim, parts));
 }
 
 template <PadMode Mode>

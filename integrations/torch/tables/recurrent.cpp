@@ -9,12 +9,6 @@ namespace {
 enum Kind { kTanh, kRelu, kLstm, kGru };
 constexpr int kWeightsPerLayer = 4;
 
-Array joined(const Op& join, int64_t dim, const Arrays& parts) {
-  std::vector<Argument> arguments = {dim};
-  arguments.insert(arguments.end(), parts.begin(), parts.end());
-  return join.run(arguments);
-}
-
 Array rows(const Array& x, int64_t start, int64_t end) {
   return x.defined() ? op<"slice">(x, 0, start, end, 1) : x;
 }
