@@ -146,6 +146,18 @@ TEST_P(Calls, LeaveTheRecordingFreeToGoWhileItRuns) {
   EXPECT_EQ(result(), expected);
 }
 
+// Often enough that HIP's graphs, which keep every set of arguments, are built again meanwhile.
+TEST_P(Calls, KeepUpWithAddressesThatAlwaysChange) {
+  const runtime::Block other = gpu.pool().allocate(4);
+  const runtime::Address address = other.address();
+  const uint64_t factor = 1;
+  for (int i = 0; i < 400; ++i) {
+    submit(factor);
+    gpu.submit(*recording, {{&address, 1}, {&factor, 1}});
+  }
+  EXPECT_EQ(result(), 1600);
+}
+
 TEST(Cards, WorkSideBySideAndLeaveTheProgramsChoiceAlone) {
   const Device first("hip:0"), second("hip:1");
   const Tensor x = arange(0, 5, 1, DType::Float32, second) * 2;

@@ -18,7 +18,7 @@ constexpr int kCommonMultiple = 232'792'560;
 Function with_gradients(const Function& function, int count) {
   return [=](const Tensors& x) {
     const Tensors leaves(x.begin(), x.begin() + count);
-    for (Tensor leaf : leaves) leaf.set_requires_grad();
+    for (const Tensor& leaf : leaves) leaf.set_requires_grad();
     Tensors results = function(x);
     for (const Tensor& each : gradients({results[0]}, leaves, {results[0].detach()}))
       results.push_back(each);

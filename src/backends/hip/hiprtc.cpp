@@ -19,7 +19,7 @@ std::optional<runtime::Library> open_first(const std::vector<std::string>& names
     for (std::string& place : runtime::places_of_library(name)) places.push_back(std::move(place));
   }
   for (const std::string& place : places) {
-    const runtime::Library library(place);
+    runtime::Library library(place);
     void (*function)() = nullptr;
     if (library) library.find(function, symbol);
     if (function) return library;

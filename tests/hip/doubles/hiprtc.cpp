@@ -40,6 +40,7 @@ bool compile(_hiprtcProgram& program, const std::string& target, int threads) {
           << " -include '" BUILTINS_HEADER "' " << chip.features << " -DWAVE=" << chip.wave
           << " -DTHREADS=" << threads << " '-DTARGET=\"" << target << "\"' " << stem << ".cpp -o "
           << stem << ".so -lgcc 2>" << stem << ".log";
+  // NOLINTNEXTLINE(bugprone-command-processor)
   const bool compiled = std::system(command.str().c_str()) == 0;
   take_file(stem + ".cpp");
   program.log = take_file(stem + ".log");
@@ -84,7 +85,7 @@ hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, const char**
   EXPECT(program->source.find("#include") == std::string::npos);
   int threads = 0;
   const char* bounds = std::strstr(program->source.c_str(), "amdgpu_flat_work_group_size(");
-  if (bounds) threads = std::atoi(std::strchr(bounds, '(') + 1);
+  if (bounds) threads = std::stoi(std::strchr(bounds, '(') + 1);
   EXPECT(threads > 0 && threads <= 1024);
   if (compile(*program, target, threads)) return HIPRTC_SUCCESS;
   doubles::complain(__func__, ("a kernel that compiles:\n" + program->log.substr(0, 2000)).c_str());

@@ -213,15 +213,17 @@ miopenStatus_t pool(miopenHandle_t handle, miopenPoolingDescriptor_t descriptor,
 
 }  // namespace
 
-#define DESCRIPTOR(Kind)                                                                    \
-  miopenStatus_t miopenCreate##Kind##Descriptor(miopen##Kind##Descriptor_t* descriptor) {   \
-    *descriptor = new Kind;                                                                 \
-    return miopenStatusSuccess;                                                             \
-  }                                                                                         \
-  miopenStatus_t miopenDestroy##Kind##Descriptor(miopen##Kind##Descriptor_t descriptor) {   \
-    delete static_cast<Kind*>(descriptor); /* NOLINT(bugprone-macro-parentheses): a type */ \
-    return miopenStatusSuccess;                                                             \
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define DESCRIPTOR(Kind)                                                                  \
+  miopenStatus_t miopenCreate##Kind##Descriptor(miopen##Kind##Descriptor_t* descriptor) { \
+    *descriptor = new Kind;                                                               \
+    return miopenStatusSuccess;                                                           \
+  }                                                                                       \
+  miopenStatus_t miopenDestroy##Kind##Descriptor(miopen##Kind##Descriptor_t descriptor) { \
+    delete static_cast<Kind*>(descriptor);                                                \
+    return miopenStatusSuccess;                                                           \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 extern "C" {
 

@@ -120,14 +120,16 @@ hipError_t doubles::prepare_launch(const hipKernelNodeParams& launch, std::funct
   EXPECT(uint64_t{grid.x} * block.x <= UINT32_MAX);
   EXPECT(launch.sharedMemBytes + (code.shared_end - code.shared_begin) <= kSharedBytes);
   EXPECT(launch.kernelParams && !launch.extra);
-  std::vector<void*> values(code.parameters);
+  std::vector<uint64_t> values(code.parameters);
   for (int i = 0; i < code.parameters; ++i) {
     std::memcpy(&values[i], launch.kernelParams[i], code.parameter_bytes[i]);
-    EXPECT(!code.is_pointer[i] || !values[i] || holds(function->card, values[i], 0));
+    const void* address = std::bit_cast<void*>(values[i]);
+    EXPECT(!code.is_pointer[i] || !address || holds(function->card, address, 0));
   }
   work = [=]() mutable {
     std::vector<void*> parameters;
-    for (void*& value : values) parameters.push_back(&value);
+    parameters.reserve(values.size());
+    for (uint64_t& value : values) parameters.push_back(&value);
     const unsigned wave = chip_for(code.target)->wave;
     if (const char* broken = run_grid(code, grid.x, wave, parameters.data()))
       complain("a kernel", broken);
