@@ -1,5 +1,6 @@
 // What hipRTC gives a kernel, for the host's compiler. As there, a chip has only its own built-ins.
 // The double of hipRTC defines TARGET, THREADS, WAVE and the chip's features.
+// Compiled kernels are cached: after a change here, delete build/tests/hip/cache.
 #pragma once
 // NOLINTBEGIN(bugprone-reserved-identifier)
 
