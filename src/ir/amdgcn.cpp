@@ -26,7 +26,7 @@ Product product_of(MatrixLayout layout) {
   }
 }
 
-// The factors change places, as kernels/tile/register_layout.cpp expects.
+// The factors change places, as ir/register_layout.cpp expects.
 constexpr const char* kMultiplyAdd = R"(struct uint8 {{ uint4 lo, hi; }};
 {0} uint{2} lane_multiply_add(uint{1} left, uint{1} right, uint{2} sum) {{
   {3} __attribute__((vector_size(sizeof left))) a, b;

@@ -15,7 +15,7 @@ void add_dpas_capabilities(int narrowest_subgroup, Capabilities& can) {
 }
 
 std::string spell_dpas(const Kernel& kernel, std::span<const std::string> args) {
-  // The factors change places, as kernels/tile/register_layout.cpp expects.
+  // The factors change places, as ir/register_layout.cpp expects.
   return text(
       "as_uint8(intel_sub_group_{0}_{0}_matrix_mad_k16(as_{1}({3}), as_int8({2}), as_float8({4})))",
       kernel.matrix.bfloat ? "bf16" : "f16", kernel.subgroup_size == 8 ? "int8" : "short8", args[0],

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <span>
 
 #include "ir/builder.h"
+#include "ir/register_layout.h"
 
 namespace anydnn::runtime {
 namespace {
@@ -76,21 +76,94 @@ Probe packing_probe(Op pack, std::span<const Rounding> cases) {
   return b.expecting(inputs, outputs);
 }
 
-/// Small and positive, so that both 16-bit types hold it and its products exactly.
-float factor_at(int position) { return static_cast<float>(1 + position * position % 13); }
+// The matrix probes compute 1 + A B. Elements are numbered row by row, A's first.
 
-uint32_t narrowed(float value, DType type) {
-  constexpr uint32_t kBiasDifference = (127 - 15) << 10;
-  return type == DType::BFloat16 ? bits_of(value) >> 16 : (bits_of(value) >> 13) - kBiasDifference;
+int in_a(const MatrixUnit& unit, int row, int depth) { return row * unit.k + depth; }
+int in_b(const MatrixUnit& unit, int depth, int column) {
+  return unit.m * unit.k + depth * unit.n + column;
 }
 
-/// Of 1 + A B, where factor_at() gives A and then B, row by row.
+/// Small and positive, so that both 16-bit types hold it and its products exactly.
+float factor_at(int position) { return static_cast<float>(1 + position * position % 101); }
+
+uint32_t pair_of(int low, int high, DType type) {
+  auto narrowed = [&](int position) {
+    constexpr uint32_t kBiasDifference = (127 - 15) << 10;
+    const uint32_t bits = bits_of(factor_at(position));
+    return type == DType::BFloat16 ? bits >> 16 : (bits >> 13) - kBiasDifference;
+  };
+  return narrowed(low) | narrowed(high) << 16;
+}
+
 float product_at(const MatrixUnit& unit, int row, int column) {
   float sum = 1;
-  for (int i = 0; i < unit.k; ++i) {
-    sum += factor_at(row * unit.k + i) * factor_at(unit.m * unit.k + i * unit.n + column);
-  }
+  for (int i = 0; i < unit.k; ++i)
+    sum += factor_at(in_a(unit, row, i)) * factor_at(in_b(unit, i, column));
   return sum;
+}
+
+Probe opaque_matrix_probe(const MatrixUnit& unit, const Capabilities& can) {
+  const auto [type, m, n, k] = unit;
+  const int a_stride = 2 * k / kPackBytes, b_stride = 2 * n / kPackBytes;
+  const int c_stride = 4 * n / kPackBytes;
+  const int b_start = m * a_stride, c_start = b_start + k * b_stride, end = c_start + m * c_stride;
+
+  const int width = can.subgroup_size;
+  ProbeBuilder b(width, width);
+  b.set_matrix_shape({m, n, k, type == DType::BFloat16});
+  const ir::Shared tiles = b.shared(Type::Words4, end);
+  const uint64_t row_major = 2 * tiles.id();
+  b.loop(b.thread_id(), c_start, width,
+         [&](Value i) { tiles.store(i, b.load(b.buffer, i, kPackBytes, kPackBytes)); });
+  b.barrier();
+  const Value left = b.emit(Op::MatrixLoad, Type::MatrixA, {b.u32(0), b.u32(a_stride)}, row_major);
+  const Value right =
+      b.emit(Op::MatrixLoad, Type::MatrixB, {b.u32(b_start), b.u32(b_stride)}, row_major);
+  const Value ones = b.emit(Op::MatrixFill, Type::MatrixC, {b.f32(1)});
+  const Value result = b.emit(Op::MatrixMultiplyAdd, Type::MatrixC, {left, right, ones});
+  b.emit(Op::MatrixStore, Type::Void, {b.u32(c_start), b.u32(c_stride), result}, row_major);
+  b.barrier();
+  b.loop(b.thread_id() + c_start, end, width,
+         [&](Value i) { b.store(b.buffer, i, kPackBytes, kPackBytes, tiles.load(i)); });
+
+  Words inputs, outputs;
+  for (int i = 0; i < m * k + k * n; i += 2) inputs.push_back(pair_of(i, i + 1, type));
+  for (int i = 0; i < m * n; ++i) outputs.push_back(bits_of(product_at(unit, i / n, i % n)));
+  return b.expecting(inputs, outputs);
+}
+
+/// The host deals out the operands as the table says, so this tests the table too.
+Probe lane_matrix_probe(const MatrixUnit& unit, const Capabilities& can) {
+  const ir::RegisterLayout layout = ir::register_layout(can.matrix_layout);
+  const int width = can.subgroup_size;
+  ProbeBuilder b(width, width);
+  b.set_matrix_shape({unit.m, unit.n, unit.k, unit.input == DType::BFloat16});
+  Words inputs, outputs;
+  auto deal = [&](const ir::Spread& spread, const auto& position_of) {
+    ir::Values words;
+    for (int element = 0; element < spread.elements(); element += 2) {
+      words.push_back(b.read(b.thread_id() + inputs.size()));
+      for (int lane = 0; lane < width; ++lane) {
+        inputs.push_back(pair_of(position_of(spread.place(lane, element)),
+                                 position_of(spread.place(lane, element + 1)), unit.input));
+      }
+    }
+    return words;
+  };
+  const ir::Values left =
+      deal(layout.left, [&](ir::Place at) { return in_a(unit, at.row, at.column); });
+  const ir::Values right =
+      deal(layout.right, [&](ir::Place at) { return in_b(unit, at.column, at.row); });
+  const ir::Values ones(layout.result.elements(), b.u32(bits_of(1)));
+  const ir::Values result = multiply_in_lanes(layout, left, right, ones);
+  for (int element = 0; element < layout.result.elements(); ++element) {
+    b.write(b.thread_id() + (inputs.size() + outputs.size()), result[element]);
+    for (int lane = 0; lane < width; ++lane) {
+      const auto [row, column] = layout.result.place(lane, element);
+      outputs.push_back(bits_of(product_at(unit, row, column)));
+    }
+  }
+  return b.expecting(inputs, outputs);
 }
 
 }  // namespace
@@ -186,35 +259,8 @@ Probe double_probe() {
 }
 
 Probe matrix_probe(const MatrixUnit& unit, const Capabilities& can) {
-  const auto [type, m, n, k] = unit;
-  const int a_stride = 2 * k / kPackBytes, b_stride = 2 * n / kPackBytes;
-  const int c_stride = 4 * n / kPackBytes;
-  const int b_start = m * a_stride, c_start = b_start + k * b_stride, end = c_start + m * c_stride;
-
-  const int width = can.subgroup_size;
-  ProbeBuilder b(width, width);
-  b.set_matrix_shape({m, n, k, type == DType::BFloat16});
-  const ir::Shared tiles = b.shared(Type::Words4, end);
-  const uint64_t row_major = 2 * tiles.id();
-  b.loop(b.thread_id(), c_start, width,
-         [&](Value i) { tiles.store(i, b.load(b.buffer, i, kPackBytes, kPackBytes)); });
-  b.barrier();
-  const Value left = b.emit(Op::MatrixLoad, Type::MatrixA, {b.u32(0), b.u32(a_stride)}, row_major);
-  const Value right =
-      b.emit(Op::MatrixLoad, Type::MatrixB, {b.u32(b_start), b.u32(b_stride)}, row_major);
-  const Value ones = b.emit(Op::MatrixFill, Type::MatrixC, {b.f32(1)});
-  const Value result = b.emit(Op::MatrixMultiplyAdd, Type::MatrixC, {left, right, ones});
-  b.emit(Op::MatrixStore, Type::Void, {b.u32(c_start), b.u32(c_stride), result}, row_major);
-  b.barrier();
-  b.loop(b.thread_id() + c_start, end, width,
-         [&](Value i) { b.store(b.buffer, i, kPackBytes, kPackBytes, tiles.load(i)); });
-
-  Words inputs, outputs;
-  for (int i = 0; i < m * k + k * n; i += 2) {
-    inputs.push_back(narrowed(factor_at(i), type) | narrowed(factor_at(i + 1), type) << 16);
-  }
-  for (int i = 0; i < m * n; ++i) outputs.push_back(bits_of(product_at(unit, i / n, i % n)));
-  return b.expecting(inputs, outputs);
+  return can.matrix_layout == MatrixLayout::Opaque ? opaque_matrix_probe(unit, can)
+                                                   : lane_matrix_probe(unit, can);
 }
 
 }  // namespace anydnn::runtime

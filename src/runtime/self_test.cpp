@@ -59,7 +59,6 @@ void self_test(Gpu& gpu, DeviceInfo& info, Capabilities& can) {
   if (can.fp64 && fails("float64", double_probe())) can.fp64 = false;
   drop_dependent_features(can);
 
-  if (can.matrix_layout != MatrixLayout::Opaque) return;
   std::vector<MatrixUnit> working;
   for (const MatrixUnit& unit : can.matrix_units) {
     const std::string name =

@@ -53,6 +53,9 @@ TEST_F(Quirks, AFeatureThatAnswersWronglyIsTurnedOff) {
   expect_withheld("opencl", "narrow_subgroups", "subgroups");
   expect_withheld("opencl", "truncating_halves", "float16 conversion");
   expect_withheld("opencl", "short_doubles", "float64");
+  const std::string reason = device("opencl", "faulty_dpas")["reason"];
+  EXPECT_TRUE(
+      says(reason, "not using the 16x16x16 float16 matrix unit: a test gave wrong answers"));
 }
 
 TEST_F(Quirks, ThenItsAnswersAreRight) {

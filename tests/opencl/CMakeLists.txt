@@ -73,5 +73,5 @@ set_tests_properties(oclgrind_finds_overruns PROPERTIES PASS_REGULAR_EXPRESSION 
 # Intel's matrix units, emulated on its runtime.
 foreach(part dpas8 dpas16)
   opencl_run(conformance_${part} intel conformance ENV ${layer} PRETEND=${part} ANYDNN_DISABLE=tuning FILTER
-    Attention.ScoresPastTheRangeOfExp/float16 Matmul.Sizes/*float16)
+    Attention.Masks/float16 Convolution.BiasAndEpilogues/float16 Matmul.Sizes/*float16)
 endforeach()

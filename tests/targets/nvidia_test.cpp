@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/nvrtc.h"
-#include "kernels/tile/register_layout.h"
+#include "ir/register_layout.h"
 #include "runtime/support.h"
 
 namespace anydnn {

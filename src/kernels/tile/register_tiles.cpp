@@ -1,21 +1,23 @@
 // Tiles on matrix units whose layout is known. A team is a subgroup. A thread holds floats of a
 // result, and words of two halves of a factor.
 
+#include "ir/register_layout.h"
 #include "kernels/scalar/elements.h"
-#include "kernels/tile/register_layout.h"
 #include "kernels/tile/tiles.h"
 
 namespace anydnn::kernels {
 namespace {
 
 using ir::Op;
+using ir::Place;
+using ir::Spread;
 
 constexpr int kBlockRows = 8;  // of Op::LaneLoadBlocks
 
 class RegisterTiles : public Tiles {
  public:
   RegisterTiles(KernelBuilder& b, const TileFormat& format)
-      : Tiles(b, format), layout_(register_layout(b.capabilities().matrix_layout)) {}
+      : Tiles(b, format), layout_(ir::register_layout(b.capabilities().matrix_layout)) {}
 
  private:
   struct Offset {
@@ -91,19 +93,8 @@ class RegisterTiles : public Tiles {
 
   Fragment multiply_add(const Fragment& left, const Fragment& right,
                         const Fragment& sum) const override {
-    auto share = [&](const Values& words, int instruction) {
-      const int count = static_cast<int>(words.size()) / layout_.instructions;
-      const auto first = words.begin() + instruction * count;
-      return ir::join_words({first, first + count});
-    };
-    const Values sum_words = encode(b_, sum, format_.accumulator);
-    Values words;
-    for (int i = 0; i < layout_.instructions; ++i) {
-      const Value before = share(sum_words, i);
-      const Value after =
-          b_.emit(Op::LaneMultiplyAdd, before.type(), {join_words(left), share(right, i), before});
-      for (Value word : split_words(after)) words.push_back(word);
-    }
+    const Values words =
+        multiply_in_lanes(layout_, left, right, encode(b_, sum, format_.accumulator));
     return decode(words, format_.accumulator, layout_.result.elements());
   }
 
@@ -168,7 +159,7 @@ class RegisterTiles : public Tiles {
     return words;
   }
 
-  const RegisterLayout layout_;
+  const ir::RegisterLayout layout_;
 };
 
 }  // namespace

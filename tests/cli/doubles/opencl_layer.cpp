@@ -12,11 +12,12 @@
 namespace {
 
 using Answers = std::map<cl_device_info, std::string>;
+using Edit = std::pair<std::string, std::string>;
 
 struct Part {
-  Answers answers;                                         // to clGetDeviceInfo, as bytes
-  std::string prelude;                                     // goes before each kernel's source
-  std::vector<std::pair<std::string, std::string>> edits;  // replacements in that source
+  Answers answers;          // to clGetDeviceInfo, as bytes
+  std::string prelude;      // goes before each kernel's source
+  std::vector<Edit> edits;  // replacements in that source
   bool crashes = false;
 };
 
@@ -35,9 +36,14 @@ Answers gpu(cl_uint vendor, const std::string& name, const std::string& extensio
 }
 
 /// For a chip with one width, whose kernels do not ask for it.
-std::pair<std::string, std::string> always_as_wide_as(int width) {
+Edit always_as_wide_as(int width) {
   return {"kernel void",
           "__attribute__((intel_reqd_sub_group_size(" + std::to_string(width) + "))) kernel void"};
+}
+
+/// Intel's runtime then runs a subgroup's threads in a loop, which compiles many times faster.
+Edit unvectorised() {
+  return {"kernel void", "__attribute__((vec_type_hint(float4))) kernel void"};
 }
 
 Part amd() {
@@ -66,7 +72,7 @@ constexpr const char* kMatrixInstruction = R"(
 float8 widen(ushort8 bits, bool bfloat) {
   return bfloat ? as_float8(convert_uint8(bits) << 16) : vload_half8(0, (const half*)&bits);
 }
-float8 multiply(uint8 a, int8 b, float8 sum, bool bfloat) {
+__attribute__((noinline)) float8 multiply(uint8 a, int8 b, float8 sum, bool bfloat) {
   ushort column[16];
   vstore16(as_ushort16(b), 0, column);
   for (uint k = 0; k < 16; ++k) {
@@ -87,7 +93,8 @@ Part with_matrix_units(size_t width) {
           std::string(width == 8 ? "#define PER_THREAD 2\n#define SHARE as_uint8\n"
                                  : "#define PER_THREAD 1\n"
                                    "#define SHARE(a) convert_uint8(as_ushort8(a))\n") +
-              kMatrixInstruction};
+              kMatrixInstruction,
+          {unvectorised()}};
 }
 
 Part with_faulty_matrix_units() {
@@ -98,9 +105,7 @@ Part with_faulty_matrix_units() {
 
 const Part& part() {
   static const std::map<std::string, Part> parts = {
-      // Intel's runtime then runs a subgroup's threads in a loop, which compiles many times faster.
-      {"unvectorised",
-       {.edits = {{"kernel void", "__attribute__((vec_type_hint(float4))) kernel void"}}}},
+      {"unvectorised", {.edits = {unvectorised()}}},
       {"amd", amd()},
       {"mali", mali()},
       {"unknown_chip", {gpu(0xABCD, "Something New", "")}},

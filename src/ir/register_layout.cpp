@@ -1,8 +1,9 @@
-#include "kernels/tile/register_layout.h"
+#include "ir/register_layout.h"
 
 #include "core/fail.h"
+#include "ir/builder.h"
 
-namespace anydnn::kernels {
+namespace anydnn::ir {
 namespace {
 
 /// From "Matrix Fragments for mma.m16n8k16 with floating point type" in the PTX manual. The last
@@ -88,4 +89,21 @@ RegisterLayout register_layout(MatrixLayout layout) {
   }
 }
 
-}  // namespace anydnn::kernels
+Values multiply_in_lanes(const RegisterLayout& layout, const Values& left, const Values& right,
+                         const Values& sum) {
+  auto share = [&](const Values& words, int instruction) {
+    const int count = static_cast<int>(words.size()) / layout.instructions;
+    const auto first = words.begin() + instruction * count;
+    return join_words({first, first + count});
+  };
+  Values words;
+  for (int i = 0; i < layout.instructions; ++i) {
+    const Value before = share(sum, i);
+    const Value after = before.builder().emit(Op::LaneMultiplyAdd, before.type(),
+                                              {join_words(left), share(right, i), before});
+    for (Value word : split_words(after)) words.push_back(word);
+  }
+  return words;
+}
+
+}  // namespace anydnn::ir

@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "core/capabilities.h"
+#include "ir/value.h"
 
-namespace anydnn::kernels {
+namespace anydnn::ir {
 
 /// In a factor, the column is the depth: the right factor is described transposed.
 struct Place {
@@ -36,4 +37,8 @@ struct RegisterLayout {
 
 RegisterLayout register_layout(MatrixLayout layout);
 
-}  // namespace anydnn::kernels
+/// Records one product of the matrix unit, on this thread's words of each operand.
+Values multiply_in_lanes(const RegisterLayout& layout, const Values& left, const Values& right,
+                         const Values& sum);
+
+}  // namespace anydnn::ir
