@@ -19,12 +19,13 @@ TEST(Adapters, CopyBitsSeesPendingWritesAndKeepsEveryBit) {
 
 TEST(Adapters, FlushStartsWorkWithoutWaiting) {
   const Handle x = tensor({1, 2}, {2});
-  ok(anydnn_device_synchronize(open_device()));
   const anydnn_counters before = counters();
   const Handle y = call("exp", {x});
   ok(anydnn_device_flush(open_device()));
-  EXPECT_EQ(counters().kernels_launched, before.kernels_launched + 1);
-  EXPECT_EQ(counters().host_syncs, before.host_syncs);
+  anydnn_counters after;
+  ok(anydnn_device_counters(open_device(), &after));
+  EXPECT_EQ(after.kernels_launched, before.kernels_launched + 1);
+  EXPECT_EQ(after.host_syncs, before.host_syncs);
 }
 
 TEST(Adapters, ScaledSumsHaveTheirValuesAndGradients) {
