@@ -30,6 +30,30 @@ TEST_F(Faults, MinAndMaxDropNan) {
   EXPECT_TRUE(std::isnan(clamp(tensor_of({NAN}), -1, 1).item()));
 }
 
+TEST_F(Faults, NanReachesTapsThatNeverMeetIt) {
+  Values pixels(2 * 9 * 9, 1);
+  pixels.back() = NAN;  // the corner of the second channel
+  const Tensor x = reshape(tensor_of(pixels), {1, 2, 9, 9});
+  const Tensor weight = ones({2, 1, 3, 3}).set_requires_grad();
+  sum(conv(x, weight, {}, {.padding = {1}, .groups = 2})).backward();
+  const Values taps = {64, 72, 64, 72, 81, 72, 64, 72, 64, 64, 72, 64, 72, NAN, NAN, 64, NAN, NAN};
+  expect(NAMED("gradient"), weight.grad(), array_of(taps, {2, 1, 3, 3}, Float32));
+}
+
+TEST_F(Faults, CollidingWritesIgnoreDeterministicMode) {
+  // Each 1 vanishes beside 2^25, unless others were added to it first.
+  Values terms(5000, 1);
+  terms.front() = 0x1p25;
+  terms.back() = -0x1p25;
+  const Tensor source = tensor_of(terms), index = zeros({5000}, Int64);
+  set_deterministic(true);
+  const Tensor total = scatter_add(zeros({1}), 0, index, source);
+  const Tensor last = scatter(zeros({1}), 0, index, source);
+  set_deterministic(false);
+  EXPECT_EQ(total.item(), 0);
+  EXPECT_EQ(last.item(), -0x1p25);
+}
+
 TEST_F(Faults, PowIsUndefinedBelowZero) {
   expect(NAMED("pow"), pow(tensor_of({-2, 0, -2}), tensor_of({3, 0, 0.5})),
          array_of({-8, 1, NAN}, {3}, Float32));

@@ -56,7 +56,7 @@ hip_conformance(polaris 5 gfx803 TESTS ${waves} Faults.* Convolution.BiasAndEpil
 hip_conformance(unknown_chip 7 gfx1310 TESTS ${waves} Faults.SixteenBit*)
 
 # Every candidate, the libraries' among them.
-hip_test(candidates 6 gfx1030 FAIL_ON "is off by" "could not" COMMAND conformance
+hip_test(candidates 6 gfx1030 FAIL_ON "not using" "could not" COMMAND conformance
   --gtest_filter=Faults.CandidateIs*:Convolution.EveryCandidate/float32)
 hip_test(doctor 7 gfx1201 FAIL_ON "not using" COMMAND anydnn_cli doctor)
 

@@ -203,7 +203,10 @@ void lower_weight_gradient(const Depthwise& conv, const Program& program, Loweri
   b.loop(start + row, select((row < rows) & (channel < channels), end, 0), rows, [&](Value number) {
     const Stencil::Block block = stencil.block(number);
     std::vector<Values> gradients;
-    for (const Stencil::Pixel& pixel : stencil.results(block)) {
+    const std::vector<Stencil::Pixel> pixels = stencil.results(block);
+    const bool overhangs =
+        stencil.blocks() * std::ssize(pixels) * conv.y_channels() != conv.y.layout.numel();
+    for (const Stencil::Pixel& pixel : pixels) {
       gradients.push_back(
           load_or_zero(b, conv.y, pixel.index * channels + channel, width, pixel.valid));
     }
@@ -213,7 +216,11 @@ void lower_weight_gradient(const Depthwise& conv, const Program& program, Loweri
     stencil.for_each_tap(block, [&](const Stencil::Tap& tap) {
       const Values values = read_x(tap.source);
       for (const auto& [result, element] : tap.uses) {
-        accumulate(totals, *element.constant_bits(), gradients[result], values);
+        Values met = values;
+        if (overhangs && result > 0) {  // a missing pixel's zero must not be multiplied by NaN
+          for (Value& value : met) value = select(pixels[result].valid, value, 0);
+        }
+        accumulate(totals, *element.constant_bits(), gradients[result], met);
       }
     });
   });
