@@ -3,13 +3,11 @@ if(NOT TARGET anydnn_python)
 endif()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-function(anydnn_pytest name path)
-  anydnn_test(python_${name} SUITE python
-    COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${here}/${path}
-    ENV PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1 ${ARGN})
-endfunction()
-
-anydnn_pytest(package package ANYDNN_DEVICE=cpu)
+foreach(folder package loading compile distributed)
+  anydnn_test(python_${folder} SUITE python
+    COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${here}/${folder}
+    ENV PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1 ANYDNN_DEVICE=cpu)
+endforeach()
 
 find_library(VULKAN_LOADER vulkan REQUIRED)
 anydnn_test(python_install_wheel SUITE python

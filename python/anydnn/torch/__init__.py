@@ -2,13 +2,12 @@
 
 import os
 
-import torch
-
 NAME = "anydnn"
 
 
 def register() -> None:
     """Gives PyTorch the device's name and module. It opens no driver."""
+
     from anydnn.torch import device
 
     torch.utils.rename_privateuse1_backend(NAME)
@@ -24,9 +23,14 @@ def _decompose(name: str) -> bool:
 
 def install() -> None:
     """Registers the kernels, once the shim is loaded."""
+
     from anydnn.torch import device
 
     torch.ops.anydnn.install()
     torch.library.impl("anydnn::decompose", "default", _decompose)
     device.set_cpu_fallback(os.environ.get("ANYDNN_CPU_FALLBACK") or "warn")
     device._apply_early_seed()
+
+
+# Last: if this is PyTorch's first import, it calls the functions above.
+import torch

@@ -4,6 +4,7 @@ A shim serves one minor release of PyTorch. The package holds the one for the re
 build saw. For any other, the first use of the device compiles the shim's sources, once.
 """
 
+import ctypes
 import fcntl
 import functools
 import hashlib
@@ -13,13 +14,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 
-import anydnn.torch
+from anydnn.torch import (
+    _accelerator,
+    _compile,
+    _distributed,
+    _exit,
+    _sync_batch_norm,
+    install,
+    register,
+)
 
 OLDEST_RELEASE = (2, 11)
 RELEASE = ".".join(torch.__version__.split(".")[:2])
@@ -28,6 +38,8 @@ SOURCES = PACKAGE / "shim"
 BYTES_PER_COMPILER = 2 << 30
 
 loaded = False
+_installing = False
+_lock = threading.RLock()
 
 
 @functools.cache
@@ -50,25 +62,51 @@ def autoload() -> None:
             f"it needs PyTorch {'.'.join(map(str, OLDEST_RELEASE))} or later, but this is "
             f"{torch.__version__}; run `pip install --upgrade torch`"
         )
-    anydnn.torch.register()
-    if path().exists():
+    ready = path().exists()
+    if ready:
+        _open()  # first, so that a shim which does not load leaves PyTorch as it was
+    if not ready or _accelerator.has_own_gpu():
+        _accelerator.stand_back()
+    register()
+    _compile.install()
+    if ready:
         _install()
 
 
 def load() -> None:
-    """Makes the device work, if `import torch` could not."""
-    if not loaded:
-        build()
-        _install()
-        # Autograd starts its device threads at the first backward pass, which may be over.
-        torch.autograd.set_multithreading_enabled(False)
+    """What the first use of the device needs, and `import torch` had to leave undone."""
+    with _lock:
+        if _installing:  # which is not yet a use
+            return
+        if not loaded:
+            build()
+            _open()
+            _install()
+            # Autograd starts its device threads at the first backward pass, which may be over.
+            torch.autograd.set_multithreading_enabled(False)
+        _accelerator.take_over()
+
+
+def _open() -> None:
+    try:
+        ctypes.CDLL(str(path()))
+    except OSError as error:
+        raise RuntimeError(
+            f"{error}. It may be for another build of PyTorch {RELEASE}: delete it, and run "
+            f"`{_command()}`"
+        ) from error
 
 
 def _install() -> None:
-    global loaded
-    torch.ops.load_library(str(path()))
-    loaded = True
-    anydnn.torch.install()
+    global loaded, _installing
+    loaded = _installing = True
+    try:
+        install()
+    finally:
+        _installing = False
+    _distributed.install()
+    _sync_batch_norm.install()
+    _exit.install()
 
 
 def build() -> None:
@@ -83,15 +121,15 @@ def build() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path().exists():
             warnings.warn(f"{_mismatch()}; compiling that now, once, takes minutes", stacklevel=1)
-            _compile(compiler)
+            _compile_sources(compiler)
 
 
-def _compile(compiler: list[str]) -> None:
+def _compile_sources(compiler: list[str]) -> None:
     # A conda environment keeps PyTorch's headers and libraries in its own prefix.
     libraries = (Path(torch.__file__).parent / "lib/libc10.so").resolve().parent
     headers = libraries.parent / "include"
-    flags = ["-std=c++20", "-O1", "-fPIC", "-w", f"-I{SOURCES}", f"-I{PACKAGE / 'include'}"]
-    flags += [f"-I{headers}", f"-I{headers / 'torch/csrc/api/include'}"]
+    flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden"]
+    flags += ["-w", f"-I{SOURCES}", f"-I{PACKAGE / 'include'}", f"-I{headers}"]
 
     def run(*arguments: str | Path) -> None:
         done = subprocess.run([*compiler, *arguments], capture_output=True, text=True, check=False)

@@ -1,7 +1,9 @@
 """`torch.anydnn`, which has the names and meanings of `torch.cuda`."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import accelerator
@@ -9,6 +11,8 @@ from torch import accelerator
 from anydnn.torch import NAME, _shim
 
 Device = torch.device | str | int | None
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _early_seed: int | None = None
 _initialized = True  # without this, torch.utils.checkpoint would not restore the generator
@@ -61,7 +65,8 @@ def device_count() -> int:
 
 
 def current_device() -> int:
-    return accelerator.current_device_index() if _shim.loaded else 0
+    current = accelerator.current_accelerator()
+    return accelerator.current_device_index() if current and current.type == NAME else 0
 
 
 def set_device(device: Device) -> None:
@@ -70,7 +75,7 @@ def set_device(device: Device) -> None:
         accelerator.set_device_index(index)
 
 
-class device:  # noqa: N801
+class device:
     """Makes a device the current one for a `with` block."""
 
     def __init__(self, device: Device) -> None:
@@ -111,18 +116,30 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 # Work, streams and memory are torch.accelerator's, which stands for this device.
 
-synchronize = accelerator.synchronize
-current_stream = default_stream = accelerator.current_stream
-set_stream = accelerator.set_stream
-empty_cache = accelerator.empty_cache
-memory_stats = accelerator.memory_stats
-memory_allocated = accelerator.memory_allocated
-max_memory_allocated = accelerator.max_memory_allocated
-memory_reserved = accelerator.memory_reserved
-max_memory_reserved = accelerator.max_memory_reserved
-reset_peak_memory_stats = accelerator.reset_peak_memory_stats
-reset_accumulated_memory_stats = accelerator.reset_accumulated_memory_stats
-mem_get_info = accelerator.get_memory_info
+
+def _ours(function: Callable[P, R]) -> Callable[P, R]:
+    """Until the device's first use, the accelerator may be another."""
+
+    @functools.wraps(function)
+    def on_this_device(*args: P.args, **kwargs: P.kwargs) -> R:
+        _shim.load()
+        return function(*args, **kwargs)
+
+    return on_this_device
+
+
+synchronize = _ours(accelerator.synchronize)
+current_stream = default_stream = _ours(accelerator.current_stream)
+set_stream = _ours(accelerator.set_stream)
+empty_cache = _ours(accelerator.empty_cache)
+memory_stats = _ours(accelerator.memory_stats)
+memory_allocated = _ours(accelerator.memory_allocated)
+max_memory_allocated = _ours(accelerator.max_memory_allocated)
+memory_reserved = _ours(accelerator.memory_reserved)
+max_memory_reserved = _ours(accelerator.max_memory_reserved)
+reset_peak_memory_stats = _ours(accelerator.reset_peak_memory_stats)
+reset_accumulated_memory_stats = _ours(accelerator.reset_accumulated_memory_stats)
+mem_get_info = _ours(accelerator.get_memory_info)
 Stream = torch.Stream
 Event = torch.Event
 

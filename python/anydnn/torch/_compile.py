@@ -1,0 +1,43 @@
+"""Sends the graphs that plain `torch.compile` captures on the device to our replay."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+
+def install() -> None:
+    """The compiler's own modules are slow to import, so none is until a graph needs it."""
+    wrapper: Any = torch._TorchCompileInductorWrapper
+    inductor = wrapper.__call__
+
+    @functools.wraps(inductor)
+    def route(
+        self: Any, module: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any
+    ) -> Any:
+        if _uses_the_device(module):
+            return _compile(module, inputs)
+        return inductor(self, module, inputs, **options)
+
+    wrapper.__call__ = route
+
+
+def _uses_the_device(module: torch.fx.GraphModule) -> bool:
+    examples = [node.meta.get("example_value") for node in module.graph.nodes]
+    return any(
+        isinstance(example, torch.Tensor) and example.device.type == "anydnn"
+        for example in torch.utils._pytree.tree_leaves(examples)
+    )
+
+
+def _compile(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    from torch._dynamo.backends.common import aot_autograd
+
+    from anydnn.torch._replay import Replay
+
+    compiler = aot_autograd(
+        fw_compiler=lambda graph, _: Replay(graph),
+        keep_inference_input_mutations=True,  # or else Python would copy each one back
+    )
+    return compiler(module, inputs)

@@ -1,0 +1,28 @@
+"""The training run that one process and two both make."""
+
+import torch
+from torch import nn
+
+
+def make_model(norm):
+    return nn.Sequential(
+        nn.Conv2d(2, 4, 3),
+        nn.BatchNorm2d(4) if norm else nn.Identity(),
+        nn.Tanh(),
+        nn.Flatten(),
+        nn.Linear(36, 3),
+    )
+
+
+def batches():
+    generator = torch.Generator().manual_seed(7)
+    images = torch.randn(10, 8, 2, 5, 5, generator=generator)
+    return list(zip(images, torch.randint(3, (10, 8), generator=generator), strict=True))
+
+
+def train(model, batches, rate):
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate, momentum=0.9)
+    for images, labels in batches:
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
