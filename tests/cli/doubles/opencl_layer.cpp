@@ -155,6 +155,20 @@ cl_program create_program(cl_context context, cl_uint /*count*/, const char** st
   return driver->clCreateProgramWithSource(context, 1, &letters, nullptr, status);
 }
 
+/// Where Intel's runtime loops over a subgroup's threads, its optimiser loses values across some
+/// subgroup barriers: all threads get the last one's.
+cl_int build_program(cl_program program, cl_uint count, const cl_device_id* devices,
+                     const char* options, void (*notify)(cl_program, void*), void* data) {
+  size_t length = 0;
+  driver->clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, nullptr, &length);
+  std::string source(length, '\0');
+  driver->clGetProgramInfo(program, CL_PROGRAM_SOURCE, length, source.data(), nullptr);
+  const bool at_risk = source.find(unvectorised().second) != source.npos &&
+                       source.find("subgroup_barrier();") != source.npos;
+  const std::string all = std::string(options) + (at_risk ? " -cl-opt-disable" : "");
+  return driver->clBuildProgram(program, count, devices, all.c_str(), notify, data);
+}
+
 /// A driver of its own, as far as the disk cache can tell.
 cl_int platform_info(cl_platform_id platform, cl_platform_info what, size_t room, void* place,
                      size_t* needed) {
@@ -178,6 +192,7 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* target, cl_uint* own_
   calls.clGetPlatformInfo = platform_info;
   calls.clGetDeviceInfo = device_info;
   calls.clCreateProgramWithSource = create_program;
+  calls.clBuildProgram = build_program;
   driver = target;
   *own = &calls;
   *own_entries = std::min<cl_uint>(entries, sizeof calls / sizeof(void*));
