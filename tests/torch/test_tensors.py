@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import random
 
 import pytest
@@ -229,6 +230,14 @@ def test_save_and_load_keep_values_and_sharing():
         assert not loaded["image"][1].any() and image[1].any()
     arrived = torch.load(saved(torch.arange(3)), map_location=DEVICE)
     assert arrived.is_anydnn and arrived.tolist() == [0, 1, 2]
+
+
+def test_pickling_and_slices_of_storages():
+    x = torch.arange(6.0, device=DEVICE)
+    whole, part = pickle.loads(pickle.dumps((x, x[4:].int())))
+    assert whole.is_anydnn and whole.tolist() == x.tolist() and part.tolist() == [4, 5]
+    x.untyped_storage()[4:12].fill_(0)
+    assert x.tolist() == [0, 0, 0, 3, 4, 5]
 
 
 def test_a_deep_copy_is_separate_and_does_not_wait():

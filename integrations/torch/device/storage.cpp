@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "device/addresses.h"
+
 namespace anydnn_torch {
 namespace {
 
@@ -13,9 +15,15 @@ constexpr c10::ScalarType kTypes[] = {c10::kBool,  c10::kByte,  c10::kChar, c10:
 
 std::atomic<uint64_t> buffers_made = 0;
 
+}  // namespace
+
 class Buffer {
  public:
-  Buffer(size_t bytes, anydnn_device* device) : bytes_(bytes), device_(device) {}
+  Buffer(size_t bytes, anydnn_device* device)
+      : address(claim_address(*this, bytes)), bytes_(bytes), device_(device) {}
+  ~Buffer() { release_address(address); }
+
+  void* const address;
 
   bool is_blank() {
     const std::scoped_lock lock(mutex_);
@@ -99,27 +107,26 @@ class Buffer {
   bool is_permuted_ = false;
 };
 
-void delete_buffer(void* buffer) { delete static_cast<Buffer*>(buffer); }
+namespace {
 
-Buffer& buffer_of(const c10::StorageImpl& storage) {
-  auto* buffer = storage.data_ptr().cast_context<Buffer>(delete_buffer);
-  TORCH_CHECK(buffer != nullptr, "anydnn cannot use a storage that was made from an address");
-  return *buffer;
+void delete_buffer(void* buffer) {
+  if (!is_forked_child()) delete static_cast<Buffer*>(buffer);
 }
 
-/// torch.save and the overlap checks tell storages apart by address. These are not canonical, so
-/// code that follows one faults rather than corrupts.
-void* next_address(size_t bytes) {
-  constexpr uintptr_t kBase = uintptr_t{1} << 62, kAlignment = 256;
-  static std::atomic<uintptr_t> used = 0;
-  const uintptr_t start = used.fetch_add(bytes - bytes % kAlignment + kAlignment);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return bytes == 0 ? nullptr : reinterpret_cast<void*>(kBase + start % (kBase / 2));
+/// Null for a storage that was made from an address within another.
+Buffer* own_buffer(const c10::StorageImpl& storage) {
+  return storage.data_ptr().cast_context<Buffer>(delete_buffer);
+}
+
+Buffer& buffer_of(const c10::StorageImpl& storage) {
+  TORCH_CHECK(own_buffer(storage) != nullptr, "this needs a storage that owns its memory");
+  return *own_buffer(storage);
 }
 
 c10::DataPtr allocate_on(c10::DeviceIndex index, size_t bytes) {
   anydnn_device* device = open_device(index);
-  return {next_address(bytes), new Buffer(bytes, device), delete_buffer, {kAnydnn, index}};
+  auto* buffer = new Buffer(bytes, device);
+  return {bytes == 0 ? nullptr : buffer->address, buffer, delete_buffer, {kAnydnn, index}};
 }
 
 anydnn_device_info info_of(c10::DeviceIndex index) {
@@ -217,8 +224,14 @@ Array array_of(const at::TensorBase& tensor) {
     return op<"empty">(Ints(tensor.sizes()), type, open_device(tensor.device().index()));
   }
   refuse_forked_child();
-  return buffer_of(*tensor.storage().unsafeGetStorageImpl())
-      .view(layout_of(tensor), type, fills_storage(tensor));
+  const c10::StorageImpl& storage = *tensor.storage().unsafeGetStorageImpl();
+  Layout layout = layout_of(tensor);
+  if (Buffer* own = own_buffer(storage)) return own->view(layout, type, fills_storage(tensor));
+  const Place place = find_address(storage.data());
+  TORCH_CHECK(place.offset % tensor.itemsize() == 0, "a tensor's address must be a multiple of ",
+              tensor.itemsize());
+  layout.offset += static_cast<int64_t>(place.offset / tensor.itemsize());
+  return place.buffer.view(layout, type, false);
 }
 
 Array channels_last_array_of(const at::TensorBase& tensor) {
@@ -236,7 +249,8 @@ Array contents_of(const c10::StorageImpl& storage) { return buffer_of(storage).c
 
 bool fills_storage(const at::TensorBase& tensor) {
   return tensor.storage_offset() == 0 && tensor.nbytes() == tensor.storage().nbytes() &&
-         tensor.is_non_overlapping_and_dense();
+         tensor.is_non_overlapping_and_dense() &&
+         own_buffer(*tensor.storage().unsafeGetStorageImpl()) != nullptr;
 }
 
 Array exclusive(Array array, Taken& taken) {

@@ -16,7 +16,6 @@ inline Layout layout_of(const at::TensorBase& tensor) {
   return {tensor.sizes(), tensor.strides(), tensor.storage_offset()};
 }
 
-/// Hands out placeholder addresses, which are distinct and must never be followed.
 c10::Allocator* device_allocator();
 void resize_storage(c10::StorageImpl& storage, size_t bytes);
 
