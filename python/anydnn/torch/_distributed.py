@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 
-def install() -> None:
+def register() -> None:
+    """Needs no shim, since a script makes its group before it first uses the device."""
     if not torch.distributed.is_available():
         return
     from torch.distributed.distributed_c10d import Backend, BackendConfig
 
-    torch.ops.anydnn.install_collectives()
     Backend.backend_capability[Backend.GLOO].append("anydnn")
     Backend.default_device_backend_map["anydnn"] = Backend.GLOO
 

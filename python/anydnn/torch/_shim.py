@@ -69,6 +69,7 @@ def autoload() -> None:
         _accelerator.stand_back()
     register()
     _compile.install()
+    _distributed.register()
     if ready:
         _install()
 
@@ -104,7 +105,7 @@ def _install() -> None:
         install()
     finally:
         _installing = False
-    _distributed.install()
+    torch.ops.anydnn.install_collectives()
     _sync_batch_norm.install()
     _exit.install()
 

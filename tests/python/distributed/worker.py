@@ -74,7 +74,7 @@ def trained(rank, device, rate=0.1, norm=False, wrap=lambda model: model, **opti
 def main():
     rank = int(os.environ["LOCAL_RANK"])
     device = torch.device("anydnn", rank)
-    torch.accelerator.set_device_index(rank)
+    torch.anydnn.set_device(rank)
     dist.init_process_group("gloo")
     check_collectives(rank, device)
     results = {

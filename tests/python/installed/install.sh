@@ -33,7 +33,7 @@ if [ "$1" = wheel ]; then
 else
   # One command, with the system's Python and the newest PyTorch. It installs what is committed.
   python3 -m venv venv
-  TMPDIR=$scratch CCACHE_BASEDIR=$scratch run pip install --quiet "anydnn[torch] @ git+file://$root"
+  TMPDIR=$scratch CCACHE_BASEDIR=$scratch run pip install --quiet torch "git+file://$root"
   run python "$here/train.py"
 fi
 run anydnn devices | grep '^vulkan:0'
