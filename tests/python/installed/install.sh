@@ -10,10 +10,10 @@ cd "$scratch"
 unset PYTHONPATH
 export ANYDNN_CACHE_DIR=$scratch/cache ANYDNN_DEVICE=vulkan
 
-# With the flags and the $CXX of ./dev's build, its compiler cache serves this one.
+# With the CMake, flags and $CXX of ./dev's build, its compiler cache serves this one.
 ccache=$root/.deps/build/bin/ccache
 export CCACHE_DIR=$root/.deps/ccache CMAKE_CXX_COMPILER_LAUNCHER=$ccache
-export CMAKE_ARGS=-DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+export CMAKE_EXECUTABLE=$root/.deps/build/bin/cmake CMAKE_ARGS=-DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 
 # A loader, as the system would have one.
 mkdir loader
