@@ -48,6 +48,11 @@ struct PatchOptions {
 Tensor unfold(const Tensor& x, const PatchOptions& options);
 /// Adds such columns into an image whose spatial dimensions are `size`.
 Tensor fold(const Tensor& columns, const Dims& size, const PatchOptions& options);
+/// `samples` [N, C, spatial dimensions], in [0, 1), place the windows.
+ValuesAndIndices fractional_max_pool(const Tensor& x, const Dims& kernel, const Dims& size,
+                                     const Tensor& samples);
+/// avg_pool with PyTorch's divisor_override.
+Tensor sum_pool(const Tensor& x, const PoolOptions& options = {}, double divisor = 1);
 Tensor max_unpool(const Tensor& x, const Tensor& indices, const Dims& size);
 
 // Sequences.

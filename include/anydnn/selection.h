@@ -59,4 +59,9 @@ ValuesAndIndices cummax(const Tensor& x, int dim);
 ValuesAndIndices cummin(const Tensor& x, int dim);
 Tensor logcumsumexp(const Tensor& x, int dim);
 
+/// These take x [N, C], and give one loss for each row.
+Tensor multi_margin_loss(const Tensor& x, const Tensor& target, int64_t power = 1,
+                         double margin = 1, const Tensor& weight = {});
+Tensor multilabel_margin_loss(const Tensor& x, const Tensor& targets);
+
 }  // namespace anydnn

@@ -121,6 +121,10 @@ std::map<std::string, Arguments> samples() {
       {"resample", {image, Ints{3, 7}, 2, false, true, false, none, 0.7, none}},
       {"scatter_reduce", {x, 1, index, leaf({2, 2}), 1, true}},
       {"unfold", {image, two, one, one, two}},
+      {"fractional_max_pool", {image, two, Ints{3}, constant({2, 4, 2})}},
+      {"sum_pool", {image, two, two, one, true, 3}},
+      {"multi_margin_loss", {x, labels, 2, 1, none}},
+      {"multilabel_margin_loss", {x, integers({2, -1, 0, 0, 1, -1}, {2, 3})}},
       {"zeta", {2.5, x}},
   };
 }

@@ -60,6 +60,16 @@ TEST_P(Sampling, CtcLoss) {
         BOTH(ctc_loss(x[0], x[1], x[2], x[3])));
 }
 
+TEST(Pools, WithADivisorOrFractionalSteps) {
+  const Tensor x = reshape(tensor_of({1, 9, 2, 4, 8, 3, 5}), {1, 1, 7});
+  EXPECT_EQ(download(sum_pool(x, {.kernel = {2}, .ceil_mode = true}, 4)),
+            (Values{2.5, 1.5, 2.75, 1.25}));
+  // Steps of 2.5 start windows at 0, 3 and 5.
+  const ValuesAndIndices best = fractional_max_pool(x, {2}, {3}, full({1, 1, 1}, 0.25));
+  EXPECT_EQ(download(best.values), (Values{9, 8, 5}));
+  EXPECT_EQ(download(best.indices), (Values{1, 4, 6}));
+}
+
 TEST(Linspace, ReachesBothEnds) {
   EXPECT_EQ(download(linspace(-1, 2, 5)), (Values{-1, -0.25, 0.5, 1.25, 2}));
   EXPECT_EQ(download(linspace(3, 7, 1)), Values{3});

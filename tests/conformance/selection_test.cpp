@@ -104,6 +104,14 @@ TEST(Selections, Count) {
   EXPECT_EQ(download(nonzero(x, 5)), (Values{0, 1, 3, 4, -1}));
 }
 
+TEST(Selections, MarginLosses) {
+  const Tensor x = reshape(tensor_of({0, 0.5, 3, -2}), {1, 4});
+  EXPECT_EQ(multi_margin_loss(x, integers({1}), 2).item(), (0.25 + 12.25) / 4);
+  // Class 1 counts twice, and the list ends at the first -1.
+  EXPECT_EQ(multilabel_margin_loss(x, reshape(integers({1, 1, -1, 2}), {1, 4})).item(),
+            2 * (0.5 + 3.5) / 4);
+}
+
 TEST(Selections, TreatNanAsPyTorchDoes) {
   const Tensor x = tensor_of({4, NAN, 1, NAN, 2, INFINITY});
   EXPECT_EQ(median(x).indices.item(), 1);

@@ -86,6 +86,10 @@ const Case kCases[] = {
     CASE(zeta(1.5, x), hurwitz(1.5, x), 1, 4, 1e-10, 1e10),
     CASE(i0(x), bessel(0, x), -3, 3, -90, 90),
     CASE(i1(x), bessel(1, x), -3, 3, -90, 90),
+    CASE(k0(x), std::cyl_bessel_kl(0, x), 0.25, 3, 0, 80, true),
+    CASE(k1(x), std::cyl_bessel_kl(1, x), 0.25, 3, 1e-30, 80, true),
+    CASE(k0e(x), std::cyl_bessel_kl(0, x) * std::exp(x), 0.25, 3, 0, 5000),
+    CASE(k1e(x), std::cyl_bessel_kl(1, x) * std::exp(x), 0.25, 3, 1e-30, 5000),
     CASE(i0e(x), bessel(0, x) * std::exp(-std::abs(x)), -3, 3, -5000, 5000),
     CASE(i1e(x), bessel(1, x) * std::exp(-std::abs(x)), -3, 3, -5000, 5000),
 };
@@ -145,6 +149,29 @@ TEST_P(Special, OfTwoArguments) {
   expect_same("copysign", anydnn::copysign, [](N x, N) { return abs(x); });
 }
 
+TEST_P(Special, Waves) {
+  const Operand places = uniform({200}, 0.01, 30);
+  // Their roots leave them good to the height of the waves.
+  const auto expect_same = [&](Tensor (*on_device)(const Tensor&), Real (*on_host)(Real, Real),
+                               int order) {
+    check({places}, NAMED(text("order {}", order)), [&](const auto& x) {
+      if constexpr (std::is_same_v<decltype(x), const Tensors&>) {
+        return on_device(x[0]);
+      } else {
+        return map(x[0], [&](const Number& at) {
+          const double value = on_host(order, at.value),
+                       slope = order * value / at.value - on_host(order + 1, at.value);
+          return function_of(value, at, Number(slope, 4 * (std::abs(slope) + 1))) + Number(0, 2);
+        });
+      }
+    });
+  };
+  expect_same(bessel_y1, std::cyl_neumannl, 1);
+  expect_same(bessel_y0, std::cyl_neumannl, 0);
+  expect_same(bessel_j1, std::cyl_bessel_jl, 1);
+  expect_same(bessel_j0, std::cyl_bessel_jl, 0);
+}
+
 using SpecialValues = Conformance;
 
 TEST_F(SpecialValues, AtPolesAndEnds) {
@@ -168,6 +195,11 @@ TEST_F(SpecialValues, AtPolesAndEnds) {
   same(hypot(tensor_of({0, inf, 0x3p120}), tensor_of({0, NAN, 0x4p120})), {0, inf, 0x5p120});
   same(logaddexp(ends, ends), {-inf, inf, NAN});
   same(copysign(2, tensor_of({-0.0, 0, -3})), {-2, 2, -2});
+  const auto [mantissas, exponents] = frexp(tensor_of({0, -3, 4, 0x1.fffffep127, 0x1p-126, inf}));
+  same(mantissas, {0, -0.75, 0.5, 0x1.fffffep-1, 0.5, inf});
+  same(exponents.to(DType::Float32), {0, 2, 3, 128, -125, 0});
+  same(polynomial(2, tensor_of({-1, 0, 1, 3}), Polynomial::ChebyshevT), {0, 1, 2, 26});
+  same(polynomial(tensor_of({0, 1.5}), 2, Polynomial::HermiteH, true), {2, 14});
   expect_error(ErrorKind::InvalidArgument, {"polygamma", "-1"}, [&] { polygamma(ends, -1); });
 }
 

@@ -39,7 +39,13 @@ def check_kinds(got, expected):
 
 def worst_error(values, exact):
     errors = (values.double() - exact).abs()
-    return errors.nan_to_num(nan=0, posinf=0).max()
+    return errors.nan_to_num(nan=0, posinf=0).max().item()
+
+
+def is_close(a, b, rtol, atol):
+    if not a.is_floating_point():
+        return a == b
+    return torch.isclose(a.double(), b.double(), rtol, atol, equal_nan=True)
 
 
 def check_values(op, got, expected, compute_exact):
@@ -50,20 +56,13 @@ def check_values(op, got, expected, compute_exact):
             if ours != theirs and not (ours != ours and theirs != theirs):
                 raise Mismatch(f"result {i} is {ours}, expected {theirs}")
             continue
-        if ours.layout != torch.strided:
-            ours, theirs = ours.to_dense(), theirs.to_dense()
-        if not (ours.is_floating_point() or ours.is_complex()):
-            agrees = ours == theirs
-        else:
-            rtol, atol = tolerances(op, ours.dtype)
-            wide = torch.complex128 if ours.is_complex() else torch.float64
-            agrees = torch.isclose(ours.to(wide), theirs.to(wide), rtol, atol, equal_nan=True)
-            if not agrees.all() and not ours.is_complex() and (all_exact := compute_exact()):
-                exact = all_exact[i].double()
-                if ours.element_size() == 2:
-                    atol += 2 * worst_error(theirs, exact).item()
-                agrees |= torch.isclose(ours.double(), exact, rtol, atol, equal_nan=True)
-                agrees |= ours == exact.to(ours.dtype)
+        rtol, atol = tolerances(op, ours.dtype)
+        agrees = is_close(ours, theirs, rtol, atol)
+        if not agrees.all() and (all_exact := compute_exact()):
+            exact = all_exact[i]
+            if ours.is_floating_point():
+                atol += worst_error(theirs, exact) * (2 if ours.element_size() == 2 else 1)
+            agrees |= is_close(ours, exact, rtol, atol) | (ours == exact.to(ours.dtype))
         if not agrees.all():
             at = tuple((~agrees).nonzero()[0].tolist())
             raise Mismatch(

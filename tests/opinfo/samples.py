@@ -1,11 +1,13 @@
 """Runs the samples of one OpInfo on the device and on the CPU."""
 
+import contextlib
+import dataclasses
 import functools
-from dataclasses import dataclass
 
 import torch
 from comparison import Mismatch, check_kinds, check_moments, check_values
 from torch.testing._internal import common_methods_invocations
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 DEVICE = "anydnn"
@@ -20,9 +22,25 @@ UNINITIALISED = {
 # `dim` among their arguments.
 CHOOSES_AMONG_TIES = {"kthvalue": 1, "mode": 0, "topk": 1}
 ENDS_ON_THE_CPU = {"to"}
+# As on CUDA, the statistics that these return for 16-bit inputs are float32.
+KEEPS_WIDE_STATISTICS = {
+    *("native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"),
+    *("native_group_norm", "native_layer_norm"),
+}
+# The device's sort is always stable, and the CPU's only if it is asked to be.
+SORTS = {"sort", "argsort", "msort"}
 
 # PyTorch's wrapper draws the same numbers each time, which would hide that a sample is random.
 common_methods_invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+
+
+class StableSorts(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        kwargs, sort = kwargs or {}, torch.ops.aten.sort
+        if op.overloadpacket is sort:
+            named = dict(zip(("dim", "descending"), args[1:])) | kwargs | {"stable": True}
+            return (sort.values_stable if "values" in named else sort.stable)(args[0], **named)
+        return op(*args, **kwargs)
 
 
 def is_tensor(value):
@@ -40,7 +58,7 @@ def copied(tensor, device, dtype):
 
 
 class Trial:
-    """One sample, run through one form of an operation: plain, in place, or with out=."""
+    """One sample, run through one form of an operation: plain, not contiguous, in place or out=."""
 
     def __init__(self, op, sample, form="plain"):
         self.op, self.sample, self.form = op, sample, form
@@ -52,22 +70,29 @@ class Trial:
                 return copied(value, device, torch.float64 if wide else value.dtype)
             if widen and isinstance(value, torch.dtype) and value.is_floating_point:
                 return torch.float64
+            if type(value).__name__ == "LinearCrossEntropyOptions":
+                # PyTorch's own defaults are less precise on devices that it does not know.
+                policy = "accurate" if value.acc_policy == "auto" else value.acc_policy
+                wide = torch.float64 if widen else torch.float32
+                return dataclasses.replace(value, acc_policy=policy, acc_dtype=wide)
             return value
 
-        sample = self.sample
+        is_scattered = self.form == "not contiguous" and device == DEVICE
+        sample = self.sample.noncontiguous() if is_scattered else self.sample
         args, kwargs = tree_map(
             convert,
             ([sample.input, *sample.args], dict(sample.kwargs)),
             is_leaf=lambda value: isinstance(value, torch.Size),
         )
-        if "device" in kwargs or not any(map(is_tensor, tree_leaves((args, kwargs)))):
+        is_factory = not any(map(is_tensor, tree_leaves((args, kwargs))))
+        if "device" in kwargs or (is_factory and self.op.name != "broadcast_shapes"):
             kwargs["device"] = device
         if self.op.name == "tensor_split" and is_tensor(args[1]):
             args[1] = args[1].cpu()
         return args, kwargs
 
     def call(self, args, kwargs):
-        if self.form == "plain":
+        if self.form in ("plain", "not contiguous"):
             return self.op(*args, **kwargs)
         if self.form == "in place":
             target = args[0].clone()
@@ -81,16 +106,22 @@ class Trial:
     def run(self, device, widen=False, indices=None):
         """The results, then the gradients, as they arrive on the CPU."""
         args, kwargs = self.arguments(device, widen)
-        results = self.call(args, kwargs)
+        is_unstable = device == "cpu" and self.op.name in SORTS
+        with StableSorts() if is_unstable else contextlib.nullcontext():
+            results = self.call(args, kwargs)
         if self.op.name in CHOOSES_AMONG_TIES:
             results = self.with_ties_settled(args, kwargs, *results, indices)
         outputs = tree_leaves(results)
+        if self.op.name in KEEPS_WIDE_STATISTICS:
+            outputs = [x.to(outputs[0].dtype) for x in outputs]
         if self.op.name not in ENDS_ON_THE_CPU:
             if any(is_tensor(x) and x.device.type != device for x in outputs):
                 raise Mismatch("a result is not on the device")
         inputs = [x for x in tree_leaves((args, kwargs)) if is_tensor(x) and x.requires_grad]
         if inputs and self.form != "out=" and self.op.name not in UNINITIALISED:
             outputs += gradients(self.sample.output_process_fn_grad(results), inputs)
+        if self.form == "not contiguous" and self.op.name not in UNINITIALISED:
+            outputs += filter(is_tensor, tree_leaves((args, kwargs)))  # in case they are written
         return [x.detach().cpu() if is_tensor(x) else x for x in outputs]
 
     def with_ties_settled(self, args, kwargs, values, own, indices):
@@ -150,7 +181,7 @@ def trials(op, dtype, most):
         if "as_strided" not in op.name and all(
             x.layout == torch.strided for x in tree_leaves(sample.input) if is_tensor(x)
         ):
-            yield Trial(op, sample.noncontiguous())
+            yield Trial(op, sample, "not contiguous")
         if op.inplace_variant and not sample.broadcasts_input:
             yield Trial(op, sample, "in place")
         if op.supports_out:
@@ -162,29 +193,30 @@ def spaced(items, most):
     return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
-@dataclass
+@dataclasses.dataclass
 class Outcome:
     status: str  # native, fallback, raises, wrong, or untested if the CPU refuses every sample
     detail: str = ""
     trials: int = 0
+    refused_by_cpu: int = 0
 
 
 def outcome(op, dtype, most):
     torch.manual_seed(0)
-    before = torch.ops.anydnn.fallbacks()
-    count, refusal = 0, None
+    before, result = torch.ops.anydnn.fallbacks(), Outcome("native")
     for trial in trials(op, dtype, most):
         try:
-            count += trial.check()
-        except Mismatch as error:
-            return Outcome("wrong", f"{error}\n{trial.form}: {trial.sample.summary()}", count)
+            if trial.check():
+                result.trials += 1
+            elif trial.form == "plain":
+                result.refused_by_cpu += 1
         except Exception as error:
-            refusal = (
-                refusal or f"{error}".split("\n")[0] + f"\n{trial.form}: {trial.sample.summary()}"
-            )
-    if refusal:
-        return Outcome("raises", refusal, count)
+            result.status = "wrong" if isinstance(error, Mismatch) else "raises"
+            reason = str(error).partition("\n")[0]
+            result.detail = f"{reason}\n{trial.form}: {trial.sample.summary()}"
+            if result.status == "wrong":
+                return result
     lacking = [name for name, n in torch.ops.anydnn.fallbacks().items() if n > before.get(name, 0)]
-    if lacking:
-        return Outcome("fallback", " ".join(lacking), count)
-    return Outcome("native" if count else "untested", "", count)
+    if result.status == "native" and (lacking or result.trials == 0):
+        result.status, result.detail = "fallback" if lacking else "untested", " ".join(lacking)
+    return result

@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "table.h"
 
@@ -86,12 +87,66 @@ Results normal(Call& call) {
   return op<"add">(op<"mul">(noise, checked), mean);
 }
 
+Results addbmm(Call& call) {
+  const Array a = widened(call.array("batch1")), b = widened(call.array("batch2"));
+  require(a.rank() == 3 && b.rank() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1),
+          "addbmm: expected batches [B, N, K] and [B, K, M]");
+  const auto factor = [&](const char* name) {
+    return is_floating(a.dtype()) ? call[name] : Value(call.integer(name));
+  };
+  const int64_t depth = a.size(0) * a.size(2);
+  const Array rows = op<"reshape">(op<"transpose">(a, 0, 1), Dims{a.size(1), depth});
+  Array y =
+      op<"mul">(op<"matmul">(rows, op<"reshape">(b, Dims{depth, b.size(2)})), factor("alpha"));
+  const Array start = op<"expand">(widened(call.array("self")), y.shape());
+  if (call.real("beta") != 0) y = op<"add">(y, op<"mul">(start, factor("beta")));
+  return cast(y, call.dtype("self"));
+}
+
+/// Moves blocks of channels into squares of pixels, or back.
+template <bool Up>
+Results pixel_shuffle(Call& call) {
+  const Array x = call.array("self");
+  const int64_t r = call.integer(1);
+  require(x.rank() >= 3 && r > 0 && r <= INT32_MAX,
+          "pixel shuffles need [..., C, H, W] and a positive factor");
+  const int64_t c = x.size(-3), h = x.size(-2), w = x.size(-1);
+  require(Up ? c % (r * r) == 0 : h % r == 0 && w % r == 0,
+          "the factor of a pixel shuffle does not divide the sizes");
+  Dims shape(x.shape().begin(), x.shape().end() - 3);
+  const int64_t count = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  const Array split = op<"reshape">(
+      x, Up ? Dims{count, c / (r * r), r, r, h, w} : Dims{count, c, h / r, r, w / r, r});
+  shape.append(Up ? Dims{c / (r * r), h * r, w * r} : Dims{c * r * r, h / r, w / r});
+  return op<"reshape">(op<"permute">(split, Up ? Dims{0, 1, 4, 2, 5, 3} : Dims{0, 1, 3, 5, 2, 4}),
+                       shape);
+}
+
+Results weight_norm(Call& call) {
+  const Array v = widened(call.array("v"));
+  const int64_t dim = call.integer("dim");
+  if (dim < -1 || dim >= v.rank() || v.rank() < 2) decline("an unusual dimension");
+  Dims others;
+  for (int i = 0; i < v.rank(); ++i) {
+    if (i != dim) others.push_back(i);
+  }
+  const Array scale = op<"div">(widened(call.array("g")), op<"vector_norm">(v, others, true, 2.0));
+  return cast(op<"mul">(v, scale), call.dtype("v"));
+}
+
 const Table kCompositions = {
     {"frac", [](Call& call) { return op<"sub">(call[0], op<"trunc">(call[0])); }, Elementwise},
     {"angle",
      [](Call& call) {
        const Array x = as_floating(call.array(0));
        return op<"where">(op<"lt">(x, 0), std::numbers::pi, op<"where">(op<"isnan">(x), x, 0));
+     },
+     Elementwise},
+    {"special_spherical_bessel_j0",
+     [](Call& call) {
+       const Array x = as_floating(call.array(0));
+       const Array ratio = op<"where">(op<"isinf">(x), 0, op<"div">(op<"sin">(x), x));
+       return op<"where">(op<"eq">(x, 0), 1, ratio);
      },
      Elementwise},
     {"nan_to_num", nan_to_num, Elementwise},
@@ -114,19 +169,24 @@ const Table kCompositions = {
      Elementwise},
     {"rrelu_with_noise", rrelu, Elementwise},
     {"normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor", normal},
-    {"addbmm",
+    {"geometric_",
      [](Call& call) {
-       const Array a = widened(call.array("batch1")), b = widened(call.array("batch2"));
-       require(a.rank() == 3 && b.rank() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1),
-               "addbmm: expected batches [B, N, K] and [B, K, M]");
-       const int64_t depth = a.size(0) * a.size(2);
-       const Array rows = op<"reshape">(op<"transpose">(a, 0, 1), Dims{a.size(1), depth});
-       Array y =
-           op<"mul">(op<"matmul">(rows, op<"reshape">(b, Dims{depth, b.size(2)})), call["alpha"]);
-       const Array start = op<"expand">(widened(call.array("self")), y.shape());
-       if (call.real("beta") != 0) y = op<"add">(y, op<"mul">(start, call["beta"]));
-       return cast(y, call.dtype("self"));
+       const double p = call.real("p");
+       require(p > 0 && p < 1, "geometric_: p must be in (0, 1)");
+       const Array x = call.array("self");
+       const Array waits = op<"exponential">(x.shape(), ANYDNN_FLOAT32, x.device(), call.key());
+       return cast(op<"ceil">(op<"div">(waits, -std::log1p(-p))), x.dtype());
      }},
+    {"addbmm", addbmm},
+    {"pixel_shuffle", pixel_shuffle<true>, Format},
+    {"pixel_unshuffle", pixel_shuffle<false>, Format},
+    {"_weight_norm", weight_norm},
+    {"_efficientzerotensor",
+     [](Call& call) {
+       return op<"zeros">(call["size"], call.has("dtype") ? call.dtype("dtype") : ANYDNN_FLOAT32,
+                          call.device());
+     }},
+    {"conj_physical.out", [](Call& call) { return call.array("self"); }},
 };
 
 }  // namespace

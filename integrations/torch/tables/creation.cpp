@@ -11,6 +11,15 @@ Results fill(Call& call) {
   return op<"expand">(cast(value.array, call.dtype("self")), call.array("self").shape());
 }
 
+Results arange(Call& call) {
+  const double span = call.real("end") - call.real("start"), step = call.real("step");
+  require(step != 0 && span / step >= 0, "arange: the step must lead from start to end");
+  const bool truncates = call.dtype("out") == ANYDNN_INT64;
+  const auto number = [&](Parameter name) { return truncates ? call.integer(name) : call[name]; };
+  return op<"arange">(number("start"), number("end"), number("step"), call.dtype("out"),
+                      call.device());
+}
+
 Results eye(Call& call) {
   const auto counting = [&](Parameter count) {
     return op<"arange">(0, call[count], 1, ANYDNN_INT64, call.device());
@@ -77,11 +86,7 @@ Results dropout(Call& call) {
 const Table kCreation = {
     {"fill_.Scalar fill_.Tensor", fill},
     {"zero_", [](Call&) { return Value(0); }},
-    {"arange.start_out",
-     [](Call& call) {
-       return op<"arange">(call["start"], call["end"], call["step"], call.dtype("out"),
-                           call.device());
-     }},
+    {"arange.start_out", arange},
     {"eye.out eye.m_out", eye},
     {"uniform_", uniform},
     {"normal_", normal},

@@ -12,7 +12,6 @@ class Pooling {
   Pooling(Call& call, Kind kind, int rank) : call_(call), kind_(kind), rank_(rank) {
     const Array x = call.array("self");
     if (!is_floating(x.dtype())) decline("integers");
-    if (call.has("divisor_override")) decline("divisor_override");
     require(x.rank() == rank_ + 1 || x.rank() == rank_ + 2,
             "the input of pooling has the wrong rank");
     is_batched_ = x.rank() == rank_ + 2;
@@ -20,6 +19,7 @@ class Pooling {
     if (kind_ == Kind::Max || kind_ == Kind::Average) {
       values_.append({call["kernel_size"], call["stride"], call["padding"], call["ceil_mode"],
                       call[kind_ == Kind::Max ? "dilation" : "count_include_pad"]});
+      if (call.has("divisor_override")) values_.back() = call["divisor_override"];
       return;
     }
     const Dims size = call.has("output_size") ? call.dims("output_size") : size_of_gradient();
@@ -45,6 +45,7 @@ class Pooling {
  private:
   const Op& operation() const {
     if (kind_ == Kind::Max) return op<"max_pool">;
+    if (call_.has("divisor_override")) return op<"sum_pool">;
     if (kind_ == Kind::Average) return op<"avg_pool">;
     return kind_ == Kind::AdaptiveMax ? op<"adaptive_max_pool"> : op<"adaptive_avg_pool">;
   }

@@ -59,6 +59,29 @@ Results max_unpool(Call& call) {
   });
 }
 
+Results fractional_max_pool(Call& call) {
+  const Dims size = call.dims("output_size");
+  // In two dimensions, PyTorch's samples come in the order (W, H).
+  Array samples = call.array("random_samples"), indices;
+  if (size.size() == 2) samples = op<"flip">(samples, Dims{-1});
+  const Array values = batched(call, size.size() + 2, [&](const Array& x) {
+    const Arrays both = op<"fractional_max_pool">.all(
+        {x, call["kernel_size"], size, op<"slice">(samples, 0, 0, x.size(0), 1)}, 2);
+    indices = both[1];
+    return both[0];
+  });
+  return {values, op<"reshape">(indices, values.shape())};
+}
+
+Results fractional_max_pool_backward(Call& call) {
+  const Array x = call.array("self");
+  const auto flat = [&](const char* name) {
+    return op<"flatten">(call[name], -std::ssize(call.dims("output_size")), -1);
+  };
+  return op<"reshape">(
+      op<"gather">.gradient(flat("grad_output"), {flat("self"), -1, flat("indices")}), x.shape());
+}
+
 Value padding_index(Call& call) {
   return call.integer("padding_idx") < 0 ? Value() : call["padding_idx"];
 }
@@ -153,9 +176,16 @@ const Table kSampling = {
                         call["lambd"]);
      }},
     {"_standard_gamma", [](Call& call) { return op<"standard_gamma">(call["self"], call.key()); }},
+    {"_sample_dirichlet",
+     [](Call& call) {
+       const Array parts = op<"standard_gamma">(widened(call.array("self")), call.key());
+       return cast(op<"div">(parts, op<"sum">(parts, Dims{-1}, true)), call.dtype("self"));
+     }},
     {"poisson", [](Call& call) { return op<"poisson">(call["self"], call.key()); }},
     {"multinomial",
      [](Call& call) {
+       require(call.array("self").rank() <= 2,
+               "multinomial: the weights must have one or two dimensions");
        return op<"multinomial">(call["self"], call["num_samples"], call["replacement"], call.key());
      }},
 
@@ -189,6 +219,8 @@ const Table kSampling = {
        });
      }},
     {"max_unpool2d max_unpool3d", max_unpool},
+    {"fractional_max_pool2d fractional_max_pool3d", fractional_max_pool},
+    {"fractional_max_pool2d_backward fractional_max_pool3d_backward", fractional_max_pool_backward},
 
     {"_embedding_bag _embedding_bag_forward_only", embedding_bag},
     {"_embedding_bag_backward _embedding_bag_dense_backward", embedding_bag_backward<true>},

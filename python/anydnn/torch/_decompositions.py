@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C import DispatchKey, _SetExcludeDispatchKeyGuard
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
@@ -17,18 +16,11 @@ Kernel = Callable[..., Any]
 # Only those that the tests have checked: many others lead straight back to themselves.
 DECOMPOSED = set(
     """
-    _weight_norm_interface cauchy channel_shuffle geometric hardshrink heaviside linalg_cross
-    log_normal logaddexp2 logit logit_backward multi_margin_loss multilabel_margin_loss_forward
-    nansum native_channel_shuffle pixel_shuffle pixel_unshuffle renorm sinc softshrink special_entr
-    special_xlog1py trace tril_indices triu_indices unfold_backward
+    _batch_norm_with_update batch_norm_backward cauchy channel_shuffle hardshrink heaviside
+    linalg_cross log_normal logaddexp2 logit logit_backward mvlgamma nansum narrow_copy renorm sinc
+    softshrink special_entr special_xlog1py trace tril_indices triu_indices unfold_backward
     """.split()
 )
-
-# A backward that has no decomposition, and the forward whose decomposition is differentiated.
-DIFFERENTIATED = {
-    "multi_margin_loss_backward": "multi_margin_loss",
-    "multilabel_margin_loss_backward": "multilabel_margin_loss_forward",
-}
 
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 _registered: set[str] = set()
@@ -42,26 +34,10 @@ def _decomposition(name: str) -> Kernel:
     return next(decomposition_table[op] for op in overloads if op in decomposition_table)
 
 
-def _differentiated(name: str) -> Kernel:
-    forward = _decomposition(name)
-    count = len(getattr(torch.ops.aten, name).default._schema.arguments)
-
-    def backward(gradient: torch.Tensor, x: torch.Tensor, *rest: Any) -> torch.Tensor:
-        below_autograd = _SetExcludeDispatchKeyGuard(DispatchKey.AutogradFunctionality, False)
-        below_views = _SetExcludeDispatchKeyGuard(DispatchKey.ADInplaceOrView, False)
-        with below_autograd, below_views, torch.enable_grad():
-            x = x.detach().requires_grad_()
-            y = forward(x, *rest[: count - 1])
-            y = y[0] if isinstance(y, tuple) else y
-            return torch.autograd.grad(y, x, gradient.detach().reshape(y.shape))[0]
-
-    return backward
-
-
 def _in_form_of(op: OpOverload, function: Kernel) -> Kernel:
     """Makes a function that returns its results write them in place or to out=, as `op` does."""
     out_names = [argument.name for argument in op._schema.arguments if argument.is_out]
-    if not op._schema.is_mutable:
+    if not any(result.alias_info for result in op._schema.returns):
         return function
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
@@ -82,14 +58,11 @@ def register(qualified_name: str) -> bool:
     """Returns whether an operation, such as aten::renorm.out, now has a kernel."""
     name, _, overload = qualified_name.removeprefix("aten::").partition(".")
     plain = name.removesuffix("_")
-    if plain not in DECOMPOSED and plain not in DIFFERENTIATED:
+    if plain not in DECOMPOSED:
         return False
     op = getattr(getattr(torch.ops.aten, name), overload or "default")
-    function = (
-        _decomposition(plain) if plain in DECOMPOSED else _differentiated(DIFFERENTIATED[plain])
-    )
     with _registering:
         if qualified_name not in _registered:
-            _library.impl(op, _in_form_of(op, function))
+            _library.impl(op, _in_form_of(op, _decomposition(plain)))
             _registered.add(qualified_name)
     return True

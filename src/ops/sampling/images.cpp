@@ -176,6 +176,69 @@ std::vector<Tensor> max_unpool(Call call) {
   return {reshape(scatter(blank, 2, flatten(indices, 2), flatten(x, 2)), shape)};
 }
 
+/// The arguments are (x, kernel, size, samples).
+std::vector<Tensor> fractional_max_pool(Call call) {
+  const Tensor &x = call.tensor(0), &samples = call.tensor(3);
+  const int rank = spatial_rank(call.array(0));
+  const Window::Triple kernels = per_dimension(call.list(1), rank, 1, "kernel");
+  const Window::Triple sizes = per_dimension(call.list(2), rank, 1, "size");
+  check_parameter(call.array(3), {x.size(0), x.size(1), rank}, "samples");
+  // Positions in the flattened image: the corners [N, C, windows] and the offsets within a window.
+  Tensor corners = zeros({1, 1, 1}, DType::Int64, x.device()), offsets = flatten(corners);
+  Dims shape = x.shape();
+  const auto counting = [&](int64_t count) {
+    return arange(0, count, 1, DType::Int64, x.device());
+  };
+  for (int dim = 2; dim < x.rank(); ++dim) {
+    const int64_t kernel = kernels[window_index(call.array(0), dim)], room = x.size(dim) - kernel;
+    const int64_t size = shape[dim] = sizes[window_index(call.array(0), dim)];
+    require(size - 1 <= room, "the shape {} has no room for {} windows of {}", x.shape(),
+            call.list(2), call.list(1));
+    const double step = size > 1 ? static_cast<double>(room) / (size - 1) : 0;
+    const Tensor u = slice(samples.detach(), 2, dim - 2, dim - 1).to(compute_type(samples.dtype()));
+    const Tensor starts = trunc((counting(size) + u) * step) - trunc(u * step);
+    const Tensor placed = where(lt(counting(size), size - 1), starts.to(DType::Int64), room);
+    corners = flatten(unsqueeze(corners * x.size(dim), -1) + unsqueeze(placed, 2), 2);
+    offsets = flatten(unsqueeze(offsets * x.size(dim), -1) + counting(kernel));
+  }
+  const Tensor image = flatten(x, 2), places = unsqueeze(corners, -1) + offsets;
+  const Tensor windows = reshape(gather(image.detach(), 2, flatten(places, 2)), places.shape());
+  const Tensor indices = flatten(gather(places, 3, argmax(windows, 3, true)), 2);
+  return {reshape(gather(image, 2, indices), shape), reshape(indices, shape)};
+}
+
+/// Zeros make every window whole, so that its mean is its sum over the kernel's size.
+std::vector<Tensor> sum_pool(Call call) {
+  const Tensor& x = call.tensor(0);
+  const Dims &kernel = call.list(1), &stride = call.list(call.list(2).empty() ? 1 : 2);
+  const Dims shape = avg_pool(x, {kernel, stride, call.list(3), {1}, call.flag(4)}).shape();
+  require(call.real(5) != 0, "the divisor must not be zero");
+  Dims margins;
+  double scale = 1 / call.real(5);
+  for (int dim = x.rank() - 1; dim >= 2; --dim) {
+    const auto own = [&](const Dims& values) { return values[values.size() == 1 ? 0 : dim - 2]; };
+    const int64_t before = own(call.list(3));
+    margins.push_back(before);
+    margins.push_back((shape[dim] - 1) * own(stride) + own(kernel) - x.size(dim) - before);
+    scale *= own(kernel);
+  }
+  const Tensor means = avg_pool(pad(x.to(compute_type(x.dtype())), margins), {kernel, stride});
+  return {(means * scale).to(x.dtype())};
+}
+
+const Operation kFractionalMaxPool({
+    .name = "fractional_max_pool",
+    .signature = "tensor x, ints kernel, ints size, tensor samples -> values, indices",
+    .compose = fractional_max_pool,
+});
+
+const Operation kSumPool({
+    .name = "sum_pool",
+    .signature =
+        "tensor x, ints kernel, ints stride, ints padding, bool ceil_mode, real divisor -> y",
+    .compose = sum_pool,
+});
+
 const Operation kGridSample({
     .name = "grid_sample",
     .signature = "tensor x, tensor grid, int mode, int padding, bool align_corners -> y",
@@ -214,6 +277,17 @@ Tensor unfold(const Tensor& x, const PatchOptions& options) {
 Tensor fold(const Tensor& columns, const Dims& size, const PatchOptions& options) {
   return ops::kFold(columns, size, options.kernel, options.dilation, options.padding,
                     options.stride);
+}
+ValuesAndIndices fractional_max_pool(const Tensor& x, const Dims& kernel, const Dims& size,
+                                     const Tensor& samples) {
+  const std::vector<Tensor> outputs = ops::kFractionalMaxPool.all(x, kernel, size, samples);
+  return {outputs[0], outputs[1]};
+}
+Tensor sum_pool(const Tensor& x, const PoolOptions& options, double divisor) {
+  require(options.dilation == Dims::filled(options.dilation.size(), 1),
+          "sum_pool: only max_pool takes a dilation, got {}", options.dilation);
+  return ops::kSumPool(x, options.kernel, options.stride, options.padding, options.ceil_mode,
+                       divisor);
 }
 Tensor max_unpool(const Tensor& x, const Tensor& indices, const Dims& size) {
   return ops::kMaxUnpool(x, indices, size);

@@ -12,7 +12,7 @@ namespace {
 Array linspace(Forward& call) {
   const int64_t count = call.integer(2);
   Array result = allocate_shape({count}, call.type(4), call.device(5));
-  const bool whole = !is_floating(result.dtype) && !call.has(3);
+  const bool whole = !is_floating(result.dtype);
   const double start = whole ? std::trunc(call.real(0)) : call.real(0);
   const double end = whole ? std::trunc(call.real(1)) : call.real(1);
   const double step = count > 1 ? (end - start) / (count - 1) : 0;

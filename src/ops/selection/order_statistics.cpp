@@ -1,6 +1,5 @@
 // Elements chosen by their rank in a line, and running extremes.
 #include "ops/selection/lines.h"
-#include "ops/special/formulas.h"
 
 namespace anydnn {
 namespace ops {
@@ -76,24 +75,29 @@ constexpr std::string_view kRunning = "tensor x, int dim -> values, indices";
 const Operation kCumMax(define_choice("cummax", kRunning, false, running_extreme<true>));
 const Operation kCumMin(define_choice("cummin", kRunning, false, running_extreme<false>));
 
-Array log_running_sum(X x, int dim) {
+/// exp(a - b), where equal infinities count as equal numbers.
+Array ratio(X a, X b) { return where(equal(a, b), 1, exp(a - b)); }
+
+/// The running maximum, and the running sum of exp(x - that maximum).
+Arrays running_sums(X x, int dim) {
   check_floating(x);
-  return running({at_least_1d(x)}, dim, [](const Arrays& a, const Arrays& b) {
-    return Arrays{log_add_exp(a[0], b[0])};
-  })[0];
+  return running({x, spread(1, x, compute_type(x.dtype))}, dim,
+                 [](const Arrays& a, const Arrays& b) {
+                   const Array top = max(a[0], b[0]);
+                   return Arrays{top, a[1] * ratio(a[0], top) + b[1] * ratio(b[0], top)};
+                 });
 }
 
-/// The gradient of x[i] is exp(x[i] - y[i]) times the sum over j >= i of g[j] exp(y[i] - y[j]),
-/// where no exponent is positive.
+/// The gradient of x[i] is the sum over j >= i of g[j] exp(x[i] - top[j]) / sum[j].
 void logcumsumexp_backward(Backward& call) {
   const int dim = call.dim(1);
-  const auto ratio = [](X a, X b) { return where(equal(a, -kInfinity), 0, exp(a - b)); };
-  const Array x = at_least_1d(call.array(0)), y = log_running_sum(x, dim);
-  const Arrays backwards = {reversed(at_least_1d(call.gradient()), dim), reversed(y, dim)};
-  const Array sums = running(backwards, dim, [&](const Arrays& a, const Arrays& b) {
+  const Array x = at_least_1d(call.array(0));
+  const Arrays state = running_sums(x, dim);
+  const Arrays backwards = {reversed(call.gradient() / state[1], dim), reversed(state[0], dim)};
+  const Array sums = running(backwards, dim, [](const Arrays& a, const Arrays& b) {
     return Arrays{b[0] + a[0] * ratio(b[1], a[1]), b[1]};
   })[0];
-  call.give(0, reversed(sums, dim) * ratio(x, y));
+  call.give(0, reversed(sums, dim) * ratio(x, state[0]));
 }
 
 const Operation kLogCumSumExp({
@@ -102,7 +106,8 @@ const Operation kLogCumSumExp({
     .forward =
         [](Forward& call) {
           const Array& x = call.array(0);
-          return cast(log_running_sum(x, call.dim(1)), x.dtype).reshape(x.shape());
+          const Arrays state = running_sums(at_least_1d(x), call.dim(1));
+          return cast(state[0] + log(state[1]), x.dtype).reshape(x.shape());
         },
     .saves = always(in(0)),
     .backward = logcumsumexp_backward,

@@ -1,4 +1,4 @@
-// The modified Bessel functions of the first kind, of orders 0 and 1.
+// Bessel functions of orders 0 and 1: I and K, which are modified, and J and Y.
 #include <cmath>
 
 #include "ops/special/formulas.h"
@@ -46,6 +46,94 @@ Array grown(X value, X x) {
 Array i0(X x) { return grown(i0e(x), x); }
 Array i1(X x) { return grown(i1e(x), x); }
 
+/// exp(x) K(x), as the integral of exp(x - x cosh t) cosh(order t) by the trapezoid rule.
+Precise host_scaled_k(int order, Precise x) {
+  const Precise step = 0.1L / std::sqrt(std::max<Precise>(x, 1));
+  Precise total = 0.5;
+  for (int i = 1; i < 200; ++i) {
+    const Precise half = std::sinh(i * step / 2);
+    total += std::exp(-2 * x * half * half) * std::cosh(order * i * step);
+  }
+  return total * step;
+}
+
+/// K(x), or exp(x) K(x). Near zero, a multiple of log(x) I(x) leaves a function of x^2.
+template <int Order, bool Scaled>
+Array k(X x) {
+  static constexpr double kSign = Order == 0 ? -1 : 1;
+  static const Series rest(0, 1, [](Precise square) {
+    const Precise x = std::sqrt(square), i = host_scaled(Order, x) * std::exp(x);
+    return (host_scaled_k(Order, x) * std::exp(-x) - kSign * std::log(x / 2) * i) *
+           std::pow(x, Order);
+  });
+  static const Series tail(0, 1,
+                           [](Precise t) { return host_scaled_k(Order, 1 / t) / std::sqrt(t); });
+  const Array singular = log(x * 0.5) * (Order == 0 ? i0(x) : i1(x)) * kSign;
+  const Array near = singular + (Order == 0 ? rest(square(x)) : rest(square(x)) / x);
+  const Array far = tail(1 / x) * rsqrt(x);
+  return where(equal(x, 0), kInfinity,
+               Scaled ? where(x < 1, near * exp(x), far) : where(x < 1, near, far * exp(-x)));
+}
+
+/// J and Y, fitted to the C library's.
+template <int Order>
+struct Waves {
+  static constexpr double kFar = 8;
+  static constexpr double kLogFactor = 2 / std::numbers::pi;
+
+  static Array j(X x) {
+    const Array size = abs(x), far = wave(size, cos(size), sin(size));
+    return where(size < kFar, near_j(x), Order == 0 ? far : far * sign(x));
+  }
+
+  static Array y(X x) {
+    static const Series rest(0, kFar * kFar, [](Precise square) -> Precise {
+      const double x = std::sqrt(square);
+      return (::yn(Order, x) - kLogFactor * std::log(x) * ::jn(Order, x)) * std::pow(x, Order);
+    });
+    const Array near =
+        log(x) * near_j(x) * kLogFactor + (Order == 0 ? rest(square(x)) : rest(square(x)) / x);
+    return where(equal(x, 0), -kInfinity, where(x < kFar, near, wave(x, sin(x), -cos(x))));
+  }
+
+ private:
+  static Array near_j(X x) {
+    static const Series series(0, kFar * kFar, [](Precise square) -> Precise {
+      const double x = std::sqrt(square);
+      return ::jn(Order, x) / std::pow(x, Order);
+    });
+    return Order == 0 ? series(square(x)) : series(square(x)) * x;
+  }
+
+  /// Far out, sqrt(x) (J + iY) is exp(ix) times a function that hardly changes.
+  template <bool Imaginary>
+  static Precise envelope(Precise t) {
+    const double x = kFar / t, first = ::jn(Order, x), second = ::yn(Order, x);
+    return std::sqrt(x) * (Imaginary ? first * std::sin(x) - second * std::cos(x)
+                                     : first * std::cos(x) + second * std::sin(x));
+  }
+
+  static Array wave(X x, X in_phase, X in_quadrature) {
+    static const Series real(0, 1, envelope<false>), imaginary(0, 1, envelope<true>);
+    return (real(kFar / x) * in_phase + imaginary(kFar / x) * in_quadrature) * rsqrt(x);
+  }
+};
+
+const Operation kJ0(define_special("bessel_j0", Waves<0>::j, [](X x) { return -Waves<1>::j(x); }));
+const Operation kJ1(define_special("bessel_j1", Waves<1>::j, [](X x) {
+  return where(equal(x, 0), 0.5, Waves<0>::j(x) - Waves<1>::j(x) / x);
+}));
+const Operation kY0(define_special("bessel_y0", Waves<0>::y, [](X x) { return -Waves<1>::y(x); }));
+const Operation kY1(define_special("bessel_y1", Waves<1>::y,
+                                   [](X x) { return Waves<0>::y(x) - Waves<1>::y(x) / x; }));
+const Operation kK0(define_special("k0", k<0, false>, [](X x) { return -k<1, false>(x); }));
+const Operation kK1(define_special("k1", k<1, false>,
+                                   [](X x) { return -k<0, false>(x) - k<1, false>(x) / x; }));
+const Operation kK0e(define_special("k0e", k<0, true>,
+                                    [](X x) { return k<0, true>(x) - k<1, true>(x); }));
+const Operation kK1e(define_special("k1e", k<1, true>, [](X x) {
+  return k<1, true>(x) * (1 - 1 / x) - k<0, true>(x);
+}));
 const Operation kI0(define_special("i0", i0, i1));
 const Operation kI1(define_special("i1", i1, [](X x) { return grown(i0e(x) - i1e_over_x(x), x); }));
 const Operation kI0e(define_special("i0e", i0e, [](X x) { return i1e(x) - sign(x) * i0e(x); }));
@@ -55,6 +143,14 @@ const Operation kI1e(define_special("i1e", i1e,
 }  // namespace
 }  // namespace ops
 
+Tensor bessel_j0(const Tensor& x) { return ops::kJ0(x); }
+Tensor bessel_j1(const Tensor& x) { return ops::kJ1(x); }
+Tensor bessel_y0(const Tensor& x) { return ops::kY0(x); }
+Tensor bessel_y1(const Tensor& x) { return ops::kY1(x); }
+Tensor k0(const Tensor& x) { return ops::kK0(x); }
+Tensor k0e(const Tensor& x) { return ops::kK0e(x); }
+Tensor k1(const Tensor& x) { return ops::kK1(x); }
+Tensor k1e(const Tensor& x) { return ops::kK1e(x); }
 Tensor i0(const Tensor& x) { return ops::kI0(x); }
 Tensor i0e(const Tensor& x) { return ops::kI0e(x); }
 Tensor i1(const Tensor& x) { return ops::kI1(x); }

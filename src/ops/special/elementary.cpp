@@ -48,6 +48,29 @@ const Operation kSignBit({
     .is_elementwise = true,
 });
 
+/// x / 2^exponent, in two steps, since that power may not be a number of x's type.
+Array scaled_down(X x, X exponent) {
+  const Array half = floor(exponent * 0.5);
+  return x * pow(2, -half) * pow(2, half - exponent);
+}
+
+/// A logarithm gives the exponent to within one.
+Array frexp(Forward& call) {
+  check_floating(call.array(0));
+  const Array x = cast(call.array(0), compute_type(call.array(0).dtype));
+  const Array guess = round(log(abs(x)) / std::numbers::ln2);
+  const Array exponent =
+      where(abs(guess) < kInfinity, guess + (abs(scaled_down(x, guess)) >= 1), 0);
+  call.more_outputs = {cast(exponent, DType::Int32)};
+  return cast(scaled_down(x, exponent), call.array(0).dtype);
+}
+
+const Operation kFrexp({"frexp", "tensor x -> mantissa, exponent", frexp, always(out(1)),
+                        [](Backward& call) {
+                          const Array& g = call.gradient();
+                          call.give(0, scaled_down(g, cast(call.output(1), compute_type(g.dtype))));
+                        }});
+
 const Operation kCopySign(define(BinaryFormula{
     "copysign",
     [](X a, X b) { return with_sign_of(b, abs(a)); },
@@ -84,6 +107,10 @@ Tensor atanh(const Tensor& x) { return ops::kAtanh(x); }
 Tensor signbit(const Tensor& x) { return ops::kSignBit(x); }
 Tensor copysign(TensorOrScalar magnitude, TensorOrScalar sign) {
   return ops::kCopySign(magnitude, sign);
+}
+std::pair<Tensor, Tensor> frexp(const Tensor& x) {
+  const std::vector<Tensor> outputs = ops::kFrexp.all(x);
+  return {outputs[0], outputs[1]};
 }
 Tensor hypot(TensorOrScalar a, TensorOrScalar b) { return ops::kHypot(a, b); }
 Tensor logaddexp(TensorOrScalar a, TensorOrScalar b) { return ops::kLogAddExp(a, b); }

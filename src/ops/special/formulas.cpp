@@ -9,19 +9,14 @@ constexpr int kNodes = 64;
 
 Array widened(const Array& x) { return cast(x, compute_type(floating_type(x.dtype))); }
 
-struct Operands {
-  explicit Operands(const Arguments& call)
-      : type(floating_type(common_type({call.term(0), call.term(1)}))) {
-    const Array model = allocate_for({call.term(0), call.term(1)}, type);
-    a = spread(call.term(0), model, compute_type(type));
-    b = spread(call.term(1), model, compute_type(type));
-  }
-
-  DType type;
-  Array a, b;
-};
-
 }  // namespace
+
+Operands::Operands(const Arguments& call)
+    : type(floating_type(common_type({call.term(0), call.term(1)}))) {
+  const Array model = allocate_for({call.term(0), call.term(1)}, type);
+  a = spread(call.term(0), model, compute_type(type));
+  b = spread(call.term(1), model, compute_type(type));
+}
 
 Series::Series(Precise low, Precise high, Precise (*function)(Precise))
     : middle_((low + high) / 2), radius_((high - low) / 2) {

@@ -28,7 +28,15 @@ class Series {
 Definition define_special(std::string_view name, Array (*value)(const Array& x),
                           Array (*slope)(const Array& x));
 
-/// A function of two operands, which its formulas see broadcast and in their compute type.
+/// A call's first two arguments, broadcast and in the compute type of the result's `type`.
+struct Operands {
+  explicit Operands(const Arguments& call);
+
+  DType type;
+  Array a, b;
+};
+
+/// A function of such operands.
 struct BinaryFormula {
   using Formula = Array (*)(const Array& a, const Array& b);
 
