@@ -51,7 +51,10 @@ class Collector : public runtime::Gpu {
     auto script = std::make_unique<Script>();
     for (const runtime::Dispatch& dispatch : dispatches) {
       const size_t position = static_cast<const Handle*>(dispatch.kernel)->position;
-      if (kernels[position].name.empty()) kernels[position].name = dispatch.name;
+      if (Collected& collected = kernels[position]; collected.name.empty()) {
+        collected.name = dispatch.name;
+        collected.flops = dispatch.flops;
+      }
       script->positions.push_back(position);
     }
     return script;
@@ -85,7 +88,8 @@ bool Collected::is_heavy() const {
 }
 
 bool Collected::is_tiled() const {
-  return is_heavy() && !kernel.shared.empty() && kernel.shared[0].element == ir::Type::Words4;
+  return is_heavy() && flops > 0 && !kernel.shared.empty() &&
+         kernel.shared[0].element == ir::Type::Words4;
 }
 
 std::vector<Collected> collect(const Capabilities& capabilities, std::span<const Work> works) {

@@ -21,13 +21,15 @@ struct Work {
 
 struct Collected {
   ir::Kernel kernel;
-  std::string name;  // of its first launch
+  std::string name;  // these two are of its first launch
+  double flops = 0;
   /// Work::products, if a step launches it and not only the preparation.
   std::optional<DType> products;
 
   /// Part of a matmul, convolution or attention.
   bool is_heavy() const;
-  /// Such a part that works on tiles, as depthwise convolution and the sum of split parts do not.
+  /// Such a part that multiplies tiles. Depthwise convolution does not, nor does the sum of split
+  /// parts, nor a phase of a strided convolution's gradient that no tap reaches.
   bool is_tiled() const;
 };
 

@@ -60,7 +60,7 @@ class Ocloc : public Target {
 
  private:
   const std::string chip_;
-  const ir::OpenclOptions dialect_ = {};
+  const ir::OpenclOptions dialect_ = {.large_registers = chip_ == "bmg"};
 };
 
 }  // namespace
