@@ -19,8 +19,8 @@ TEST(Nvrtc, SaysWhatIsWrong) {
 
 // The formulas of "Matrix Fragments for mma.m16n8k16 with floating point type" in the PTX manual.
 TEST(NvidiaLayout, AgreesWithTheManual) {
-  using kernels::Place;
-  const kernels::RegisterLayout& layout = kernels::register_layout(MatrixLayout::NvidiaMma);
+  using ir::Place;
+  const ir::RegisterLayout& layout = ir::register_layout(MatrixLayout::NvidiaMma);
   ASSERT_EQ(layout.instructions, 2);
   for (int lane = 0; lane < 32; ++lane) {
     const int group = lane >> 2, pair = lane % 4 * 2;
