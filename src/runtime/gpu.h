@@ -97,7 +97,7 @@ class Gpu : public Device {
   virtual void drain() noexcept {}
 
  protected:
-  /// The last step of a back end's constructor: drops matrix units that do not work, and has the
+  /// The last step of a back end's constructor: turns off what fails the self-test, and has the
   /// device drained at exit. From then on it must never be destroyed.
   void finish_opening();
 };
