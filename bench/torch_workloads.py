@@ -107,7 +107,7 @@ def image_row(
     name: str, count: int, side: int, layout: torch.memory_format, precision: torch.dtype
 ) -> Row:
     def build() -> nn.Module:
-        from torchvision.models import get_model
+        from torchvision.models import get_model  # type: ignore[import-untyped]
 
         model: nn.Module = get_model(name).to(memory_format=layout)
         return model

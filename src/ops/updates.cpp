@@ -126,7 +126,7 @@ const Operation kSgd({
 
 const Operation kAdamCorrections({
     .name = "adam_corrections",
-    .signature = "tensor steps, real beta1, real beta2, real eps -> scale, eps",
+    .signature = "tensor steps, real beta1, real beta2, real eps -> scale, floor",
     .forward = adam_corrections,
 });
 
@@ -134,7 +134,7 @@ const Operation kAdam({
     .name = "adam_step_",
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
                  "real weight_decay, tensor mean, tensor mean_square, tensor? peak_square, "
-                 "real beta1, real beta2, tensor scale, tensor eps, bool decoupled ->",
+                 "real beta1, real beta2, tensor scale, tensor floor, bool decoupled ->",
     .differentiable_outputs = 0,
     .compose = adam,
 });

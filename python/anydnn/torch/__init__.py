@@ -8,11 +8,13 @@ NAME = "anydnn"
 def register() -> None:
     """Gives PyTorch the device's name and module. It opens no driver."""
 
+    from torch.utils import backend_registration
+
     from anydnn.torch import device
 
-    torch.utils.rename_privateuse1_backend(NAME)
+    backend_registration.rename_privateuse1_backend(NAME)
     torch._register_device_module(NAME, device)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
 
 
 def _decompose(name: str) -> bool:

@@ -61,7 +61,7 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
-    return _native().device_count()
+    return int(_native().device_count())
 
 
 def current_device() -> int:
