@@ -137,6 +137,10 @@ anydnn_status anydnn_tensor_from_host(const void* data, size_t bytes, const int6
 anydnn_status anydnn_tensor_read(const anydnn_tensor* tensor, anydnn_dtype type, void* data,
                                  size_t bytes);
 anydnn_status anydnn_tensor_describe(const anydnn_tensor* tensor, anydnn_tensor_info* info);
+enum { ANYDNN_CONTENTS_PENDING = 0, ANYDNN_CONTENTS_STORED = 1, ANYDNN_CONTENTS_LOST = 2 };
+/// Whether the work that makes a tensor's storage is only recorded, has started, or has failed. It
+/// does not wait.
+anydnn_status anydnn_tensor_contents(const anydnn_tensor* tensor, int32_t* contents);
 /// Copies the bytes of a tensor's whole storage into a vector of `type`, just long enough for them.
 /// It starts the recorded work, and autograd does not follow it.
 anydnn_status anydnn_tensor_copy_bits(const anydnn_tensor* tensor, anydnn_dtype type,

@@ -3,6 +3,7 @@
 
 #include "anydnn/autograd.h"
 #include "capi/boundary.h"
+#include "graph/stream.h"
 #include "ops/lowering.h"
 #include "tensor/history.h"
 
@@ -39,6 +40,16 @@ anydnn_status anydnn_tensor_describe(const anydnn_tensor* tensor, anydnn_tensor_
                              .requires_grad = x.requires_grad()};
     std::ranges::copy(x.shape(), info->shape);
     std::ranges::copy(x.strides(), info->strides);
+  });
+}
+
+anydnn_status anydnn_tensor_contents(const anydnn_tensor* tensor, int32_t* contents) {
+  return guarded(__func__, [&] {
+    const graph::Storage& storage = *tensor_of(tensor).impl()->storage;
+    const std::scoped_lock lock(graph::Stream::of(storage.device).mutex);
+    checked(contents, "contents") = storage.failure          ? ANYDNN_CONTENTS_LOST
+                                    : storage.address.memory ? ANYDNN_CONTENTS_STORED
+                                                             : ANYDNN_CONTENTS_PENDING;
   });
 }
 

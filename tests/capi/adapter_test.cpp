@@ -21,7 +21,12 @@ TEST(Adapters, FlushStartsWorkWithoutWaiting) {
   const Handle x = tensor({1, 2}, {2});
   const anydnn_counters before = counters();
   const Handle y = call("exp", {x});
+  int32_t contents[2];
+  ok(anydnn_tensor_contents(y.get(), &contents[0]));
   ok(anydnn_device_flush(open_device()));
+  ok(anydnn_tensor_contents(y.get(), &contents[1]));
+  EXPECT_EQ(contents[0], ANYDNN_CONTENTS_PENDING);
+  EXPECT_EQ(contents[1], ANYDNN_CONTENTS_STORED);
   anydnn_counters after;
   ok(anydnn_device_counters(open_device(), &after));
   EXPECT_EQ(after.kernels_launched, before.kernels_launched + 1);

@@ -101,6 +101,19 @@ def test_lack_of_memory_is_an_error_that_training_survives():
     assert run_script(script, ANYDNN_LIMITS="memory=64M") == "8.0"
 
 
+def test_a_weight_outlasts_a_lack_of_memory_while_it_changes_layout():
+    script = """
+        weight, image = torch.ones(1024, 512, 3, 3).to("anydnn"), torch.ones(1, 512, 3, 3).to("anydnn")
+        ballast = torch.ones(8 << 20).to("anydnn")
+        try:
+            torch.conv2d(image, weight).cpu()
+        except torch.OutOfMemoryError:
+            del ballast
+            print(weight.sum().item() == weight.numel())
+    """
+    assert run_script(script, ANYDNN_LIMITS="memory=64M") == "True"
+
+
 def test_forked_workers_feed_the_device():
     total = torch.zeros((), device=DEVICE)
     data = TensorDataset(torch.arange(64.0))

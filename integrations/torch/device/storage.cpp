@@ -2,9 +2,8 @@
 
 #include <c10/core/CachingDeviceAllocator.h>
 
-#include <mutex>
-
 #include "device/addresses.h"
+#include "device/buffer.h"
 
 namespace anydnn_torch {
 namespace {
@@ -12,102 +11,6 @@ namespace {
 constexpr c10::ScalarType kTypes[] = {c10::kBool,  c10::kByte,  c10::kChar, c10::kShort,
                                       c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
                                       c10::kFloat, c10::kDouble};
-
-std::atomic<uint64_t> buffers_made = 0;
-
-}  // namespace
-
-class Buffer {
- public:
-  Buffer(size_t bytes, anydnn_device* device)
-      : address(claim_address(*this, bytes)), bytes_(bytes), device_(device) {}
-  ~Buffer() { release_address(address); }
-
-  void* const address;
-
-  bool is_blank() {
-    const std::scoped_lock lock(mutex_);
-    return !whole_.defined();
-  }
-
-  /// Whether it is probably an activation, and not a weight.
-  bool is_young() const {
-    constexpr uint64_t kYouth = 32;
-    return buffers_made.load(std::memory_order_relaxed) - number_ <= kYouth;
-  }
-
-  void adopt(Array array, Ints strides) {
-    const std::scoped_lock lock(mutex_);
-    hold(std::move(array), strides);
-  }
-
-  Array view(const Layout& layout, anydnn_dtype type, bool fills) {
-    const std::scoped_lock lock(mutex_);
-    if (!whole_.defined()) {
-      fills ? hold(op<"empty_strided">(layout.shape, layout.strides, type, device_))
-            : hold(blank_vector(type));
-    }
-    if (whole_.dtype() != type) reinterpret(type);
-    if (is_whole(layout)) return whole_;
-    if (is_permuted_) {
-      if (const auto place = translate(layout, {whole_.shape(), seeming_}, whole_.strides())) {
-        return op<"as_strided">(whole_, layout.shape, place->strides, place->offset);
-      }
-      settle();
-    }
-    return op<"as_strided">(whole_, layout.shape, layout.strides, layout.offset);
-  }
-
-  Array contents() {
-    const std::scoped_lock lock(mutex_);
-    if (!whole_.defined()) hold(blank_vector(ANYDNN_UINT8));
-    settle();
-    return op<"as_strided">(whole_, Dims{whole_.numel()}, Dims{1}, 0);
-  }
-
- private:
-  Array blank_vector(anydnn_dtype type) const {
-    const auto count = static_cast<int64_t>((bytes_ + size_of(type) - 1) / size_of(type));
-    return op<"empty">(Dims{count}, type, device_);
-  }
-
-  void hold(Array array, Ints strides) {
-    seeming_.assign(strides.begin(), strides.end());
-    is_permuted_ = !same_strides(array.shape(), array.strides(), strides);
-    whole_ = std::move(array);
-  }
-  void hold(const Array& array) { hold(array, array.strides()); }
-
-  bool is_whole(const Layout& layout) const {
-    return layout.offset == 0 && std::ranges::equal(layout.shape, whole_.shape()) &&
-           same_strides(layout.shape, layout.strides, seeming_);
-  }
-
-  /// Puts the elements where they seem to be.
-  void settle() {
-    if (!is_permuted_) return;
-    const Array moved = op<"empty_strided">(whole_.shape(), seeming_, whole_.dtype(), device_);
-    op<"copy_">(moved, whole_);
-    hold(moved);
-  }
-
-  void reinterpret(anydnn_dtype type) {
-    settle();
-    anydnn_tensor* vector = nullptr;
-    check(anydnn_tensor_copy_bits(whole_.handle(), type, &vector));
-    hold(Array(vector));
-  }
-
-  const uint64_t number_ = buffers_made.fetch_add(1, std::memory_order_relaxed);
-  const size_t bytes_;
-  anydnn_device* const device_;
-  std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
-  Array whole_;       // none until the first use
-  Dims seeming_;      // the strides at which PyTorch sees whole_
-  bool is_permuted_ = false;
-};
-
-namespace {
 
 void delete_buffer(void* buffer) {
   if (!is_forked_child()) delete static_cast<Buffer*>(buffer);
@@ -240,9 +143,9 @@ Array channels_last_array_of(const at::TensorBase& tensor) {
       same_strides(array.shape(), array.strides(), channels_last_strides(array.shape()))) {
     return array;
   }
-  array = op<"channels_last">(array, array.dtype());
-  adopt(*tensor.storage().unsafeGetStorageImpl(), array, tensor.strides());
-  return array;
+  buffer_of(*tensor.storage().unsafeGetStorageImpl())
+      .move_to(op<"channels_last">(array, array.dtype()), tensor.strides());
+  return array_of(tensor);
 }
 
 Array contents_of(const c10::StorageImpl& storage) { return buffer_of(storage).contents(); }

@@ -1,5 +1,4 @@
-// What lies behind a PyTorch storage: one library tensor, whose elements need not be in the order
-// that PyTorch sees. They move into that order only for a view that strides cannot otherwise show.
+// PyTorch's tensors and storages as the library's arrays, and back.
 #pragma once
 
 #include <ATen/core/TensorBase.h>

@@ -81,7 +81,7 @@ const at::Tensor& resize(const at::Tensor& self, c10::IntArrayRef shape,
   TORCH_CHECK(format != c10::MemoryFormat::Preserve, "Unsupported memory format", *format);
   if (self.sizes() != shape) lay_out(self, shape, {});
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema's signature
 }
 
 at::Tensor& set_storage(at::Tensor& self, c10::Storage storage, int64_t offset,

@@ -50,7 +50,9 @@ void fall_back(const c10::OperatorHandle& op, torch::jit::Stack& stack, const ch
   const std::string lack =
       "anydnn has no kernel for " + name + (reason ? " with " : "") + (reason ? reason : "");
   TORCH_CHECK_NOT_IMPLEMENTED(is_allowed, lack, ", and the CPU fallback is turned off");
-  if (count_one(name)) TORCH_WARN(lack, ", so it runs on the CPU, which is slow");
+  if (count_one(name)) {
+    TORCH_WARN(lack, ", so it runs on the CPU, which is slow");
+  }
   replace_generator(op.schema(), stack);
   at::native::cpu_fallback(op, &stack, /*error_on_views=*/true);
 }

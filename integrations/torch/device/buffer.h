@@ -1,0 +1,57 @@
+// What lies behind a PyTorch storage: one library tensor, whose elements need not be in the order
+// that PyTorch sees. They move into that order only for a view that strides cannot otherwise show.
+#pragma once
+
+#include <mutex>
+
+#include "device/layouts.h"
+
+namespace anydnn_torch {
+
+class Buffer {
+ public:
+  Buffer(size_t bytes, anydnn_device* device);
+  ~Buffer();
+
+  /// Whether nothing has used it yet.
+  bool is_blank();
+  /// Whether it is probably an activation, and not a weight.
+  bool is_young() const;
+
+  /// `fills` says that the layout shows each byte once.
+  Array view(const Layout& layout, anydnn_dtype type, bool fills);
+  /// The bytes in order, as a vector of whichever type they were last used in.
+  Array contents();
+  /// Takes new values, which PyTorch sees at `strides`.
+  void adopt(Array array, Ints strides);
+  /// The same, for a copy of the present values in another order.
+  void move_to(Array copy, Ints strides);
+
+  void* const address;
+
+ private:
+  struct Holding {
+    Holding() = default;
+    Holding(Array values, Ints strides);
+    explicit Holding(const Array& values) : Holding(values, values.strides()) {}
+
+    Array array;
+    Dims seeming;  // the strides at which PyTorch sees it
+    bool is_permuted = false;
+  };
+
+  Array blank_vector(anydnn_dtype type) const;
+  void start_move(Holding copy);
+  void finish_move();
+  /// Puts the elements where they seem to be.
+  void settle();
+
+  const uint64_t number_;
+  const size_t bytes_;
+  anydnn_device* const device_;
+  std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
+  Holding now_;
+  Holding before_;  // kept until a move has run, so that a lack of memory cannot cost a weight
+};
+
+}  // namespace anydnn_torch
