@@ -3,7 +3,6 @@
 
 #include <elf.h>
 
-#include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -53,7 +52,8 @@ struct CodeObject {
   template <typename Part>
   static Part at(std::string_view bytes, size_t offset) {
     Part part;
-    std::memcpy(&part, bytes.substr(offset, sizeof part).data(), sizeof part);
+    ensure(bytes.copy(reinterpret_cast<char*>(&part), sizeof part, offset) == sizeof part,
+           "a code object is cut short");
     return part;
   }
 
