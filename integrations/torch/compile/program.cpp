@@ -1,7 +1,6 @@
 // Replays a graph of ATen operations that torch.compile captured, without Python between them.
 // anydnn/torch/_replay.py writes the programs. Fusion is the tape's work, as it is for eager code.
 #include <ATen/ScalarOps.h>
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/custom_class.h>
 #include <torch/library.h>
@@ -125,8 +124,6 @@ class Run : public torch::CustomClassHolder {
 
   IValue finish() {
     Stack registers = std::move(registers_), stack;
-    // The graph holds its own backward pass, and its caller tracks views and versions.
-    const at::AutoDispatchBelowADInplaceOrView guard;
     for (const Step& step : program_->steps) {
       registers[step.result] = step.run(registers, stack);
       for (const int64_t dead : step.dead) registers[dead] = IValue();

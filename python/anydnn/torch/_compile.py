@@ -1,7 +1,7 @@
 """Sends the graphs that plain `torch.compile` captures on the device to our replay."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,7 +17,9 @@ def install() -> None:
         self: Any, module: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any
     ) -> Any:
         if _uses_the_device(module):
-            return _compile(module, inputs)
+            from anydnn.torch._capture import compile_graph
+
+            return compile_graph(module, inputs)
         return inductor(self, module, inputs, **options)
 
     wrapper.__call__ = route
@@ -29,15 +31,3 @@ def _uses_the_device(module: torch.fx.GraphModule) -> bool:
         isinstance(example, torch.Tensor) and example.device.type == "anydnn"
         for example in torch.utils._pytree.tree_leaves(examples)
     )
-
-
-def _compile(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-    from torch._dynamo.backends.common import aot_autograd
-
-    from anydnn.torch._replay import Replay
-
-    compiler = aot_autograd(
-        fw_compiler=lambda graph, _: Replay(graph),
-        keep_inference_input_mutations=True,  # or else Python would copy each one back
-    )
-    return compiler(module, inputs)

@@ -23,7 +23,7 @@ SIZE_ARITHMETIC: dict[Any, Any] = {
 }
 
 SUBSTITUTES = {
-    # The graph writes through no view, so a copy will do where strides are not as they were traced.
+    # A trace leaves out a contiguous() that had nothing to do, and real strides may differ.
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
     torch.ops.prims.convert_element_type.default: aten.to.dtype,  # the former is written in Python
@@ -44,7 +44,6 @@ class Replay:
     """A compiled graph. What only Python can run, such as torch.cond, divides it into stages."""
 
     def __init__(self, module: GraphModule) -> None:
-        self._boxed_call = True  # AOTAutograd is to pass one list, which the callee empties
         nodes = list(module.graph.nodes)
         self._inputs = [node for node in nodes if node.op == "placeholder"]
         self._outputs = nodes[-1].args[0]
@@ -63,6 +62,7 @@ class Replay:
                 self._stages.append(_NativeStage(list(group), last_use))
 
     def __call__(self, inputs: list[Any]) -> Any:
+        """Empties `inputs`, so that each can be freed after its last use."""
         values = dict(zip(self._inputs, inputs, strict=True)) | self._constants
         inputs.clear()
         for stage in self._stages:

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
+
+from anydnn.torch import _capture
 
 DEVICE = "anydnn"
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-5, "check_device": False}
@@ -23,6 +25,14 @@ def fresh_compiler_and_no_fallback():
     before = torch.anydnn.stats()["cpu_fallbacks"]
     yield
     assert torch.anydnn.stats()["cpu_fallbacks"] == before
+
+
+@pytest.fixture(params=["above_autograd", "aot_autograd"])
+def route(request, monkeypatch):
+    """Runs a test on the route that most graphs take, and on the one that the rest do."""
+    if request.param == "aot_autograd":
+        monkeypatch.setattr(_capture, "_is_plain", lambda node: False)
+    return request.param
 
 
 class Transformer(nn.Module):
@@ -72,7 +82,7 @@ def train(model, batches, rate):
         (Convolutional, lambda size: torch.randn(size, 3, 8, 8)),
     ],
 )
-def test_training_on_changing_shapes_follows_the_cpu(kind, batch_of):
+def test_training_on_changing_shapes_follows_the_cpu(kind, batch_of, route):
     reference = kind()
     batches = [batch_of(size) for size in (2, 3, 6, 4)]
     model = copy.deepcopy(reference).to(DEVICE)
@@ -86,6 +96,7 @@ def test_training_on_changing_shapes_follows_the_cpu(kind, batch_of):
         getattr(module, "reset_running_stats", lambda: None)()
     train(compiled, [batch.to(DEVICE) for batch in batches], 0.1)
     torch.testing.assert_close(model.state_dict(), reference.state_dict(), **TOLERANCE)
+    assert bool(counters["aot_autograd"]) == (route == "aot_autograd")
     assert counters["stats"]["unique_graphs"] == 2  # for the first shape, and for all others
 
 
@@ -102,7 +113,7 @@ def python_calls():
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_longer_graph_calls_no_more_python(dynamic):
+def test_a_longer_graph_calls_no_more_python(dynamic, route):
     def calls_for(depth, backend):
         def function(x, weight):
             for _ in range(depth):
@@ -116,12 +127,13 @@ def test_a_longer_graph_calls_no_more_python(dynamic):
         for _ in range(3):
             with python_calls() as calls:
                 compiled(x, weight).backward()
-        # PyTorch itself checks each guard on a size, and each value saved for the backward pass.
-        return sum("_aot_autograd" not in c.co_filename and c.co_name != "guard" for c in calls)
+        if route == "aot_autograd":  # which looks at each value saved for the backward pass
+            calls = [call for call in calls if "_aot_autograd" not in call.co_filename]
+        return sum(call.co_name != "guard" for call in calls)  # Dynamo's, on sizes
 
     assert calls_for(1, "inductor") == calls_for(3, "inductor")
-    if not dynamic:  # the count does see a graph that Python runs
-        assert calls_for(1, "aot_eager") + 30 < calls_for(3, "aot_eager")
+    if not dynamic and route == "above_autograd":  # the count does see a graph that Python runs
+        assert calls_for(1, "eager") + 10 < calls_for(3, "eager")
 
 
 def test_a_compiled_step_is_fused_and_replayed():
@@ -164,7 +176,7 @@ def arithmetic_on_sizes(x):
     "function",
     [writes_and_views, branches, breaks_the_graph, constants_and_lists, arithmetic_on_sizes],
 )
-def test_a_function_does_what_it_does_eagerly(function):
+def test_a_function_does_what_it_does_eagerly(function, route):
     compiled = torch.compile(function, dynamic=function is arithmetic_on_sizes)
     for sign in (1, -1):
         x = sign * torch.rand(5, 3)
@@ -190,22 +202,69 @@ def test_checkpointing_drops_the_same_elements_twice():
     assert torch.equal(x.grad, 2 * y) and not torch.equal(y, function(x))
 
 
-def test_autocast():
+def test_a_custom_gradient_and_a_hook_are_kept():
+    class Reversed(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x.clone())
+        backward = staticmethod(lambda context, gradient: -gradient)
+
+    def hooked(x):
+        y = x + 1
+        y.register_hook(lambda gradient: gradient * 5)
+        return y * 1
+
+    for function, expected in [(lambda x: Reversed.apply(x), -1), (hooked, 5)]:
+        x = torch.ones(1, device=DEVICE, requires_grad=True)
+        torch.compile(function)(x).backward()
+        assert x.grad.item() == expected
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_autocast_and_no_grad(inside, route):
     layer = nn.Linear(8, 8).to(DEVICE)
-    x = torch.randn(4, 8, device=DEVICE)
-    with torch.autocast(DEVICE, torch.bfloat16):
-        y = torch.compile(layer)(x)
-        torch.testing.assert_close(y, layer(x))
-    y.sum().backward()
-    assert (y.dtype, layer.bias.grad.tolist()) == (torch.bfloat16, [4] * 8)
+
+    def function(x):
+        with torch.autocast(DEVICE, torch.bfloat16) if inside else nullcontext():
+            with torch.no_grad():
+                x = layer(x)
+            return layer(x)
+
+    compiled, x = torch.compile(function, fullgraph=True), torch.randn(4, 8, device=DEVICE)
+    for _ in range(2):
+        with (
+            nullcontext() if inside else torch.autocast(DEVICE, torch.bfloat16, cache_enabled=False)
+        ):
+            y = compiled(x)
+            torch.testing.assert_close(y, function(x))
+        y.sum().backward()
+        assert (y.dtype, layer.bias.grad.tolist()) == (torch.bfloat16, [4] * 8)
+        layer.zero_grad()
+        layer.weight.detach().mul_(2)
 
 
-def test_a_bad_index_raises_as_it_does_eagerly():
-    compiled = torch.compile(lambda x, index: x.index_select(0, index).cpu())
+def test_an_error_is_eagers_and_leaves_no_mode_behind():
+    @torch.compile
+    def function(x, index):
+        with torch.no_grad(), torch.autocast(DEVICE):
+            return x.index_select(0, index).cpu()
+
     x = torch.ones(2, device=DEVICE)
     with pytest.raises(IndexError):
-        compiled(x, torch.tensor([2], device=DEVICE))
-    assert compiled(x, torch.tensor([1], device=DEVICE)).tolist() == [1]
+        function(x, torch.tensor([2], device=DEVICE))
+    assert torch.is_grad_enabled() and not torch.is_autocast_enabled(DEVICE)
+    assert _capture._autocast_depth() == 0
+    assert function(x, torch.tensor([1], device=DEVICE)).tolist() == [1]
+
+
+def test_a_compiled_optimizer_steps_as_an_eager_one():
+    weights = [torch.ones(3, device=DEVICE, requires_grad=True) for _ in range(2)]
+    compiled, eager = (torch.optim.AdamW([weight], lr=0.1) for weight in weights)
+    steps = [torch.compile(compiled.step), eager.step]
+    for _ in range(3):
+        for weight, step in zip(weights, steps, strict=True):
+            weight.square().sum().backward()
+            step()
+    torch.testing.assert_close(*weights, **TOLERANCE)
+    assert weights[0].max() < 0.8
 
 
 def test_other_devices_still_go_to_inductor(monkeypatch):
