@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/integers.h"
+#include "kernels/families.h"
 #include "kernels/program/evaluator.h"
 #include "kernels/scalar/elements.h"
 #include "kernels/window/stencil.h"
@@ -161,7 +162,9 @@ struct WeightSplit {
     constexpr int kMostTotals = 100;  // that a thread keeps in registers
     constexpr int64_t kLongestRow = 32, kFewestSteps = 4, kMostSteps = 4096;
     elements = stencil.unrolled() ? static_cast<int>(conv.elements()) : 1;
-    const int widest = std::bit_floor<unsigned>(kMostTotals / elements);
+    // Their gradients and inputs take twice as many registers again.
+    const int totals = std::min(kMostTotals, start_of(b.capabilities(), false).registers / 3);
+    const int widest = std::bit_floor<unsigned>(std::max(1, totals / elements));
     width = InputReader::width(conv, std::min(widest, channel_width({&conv.y})));
     const int64_t vectors = conv.y_channels() / width;
     slices = ceil_div(vectors, std::min<int64_t>(kLongestRow, b.threads() / width));
