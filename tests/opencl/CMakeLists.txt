@@ -27,7 +27,8 @@ function(opencl_run name driver program)
     ENV ANYDNN_DEVICE=opencl ANYDNN_LOG=warning ${${driver}_variables} ${arg_ENV})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "not using")
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
-    OCL_ICD_VENDORS=set:${vendors}/${driver})
+    OCL_ICD_VENDORS=set:${vendors}/${driver}
+    ANYDNN_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/${driver}-cache) # together they would overflow one
 endfunction()
 
 opencl_run(opencl_several_devices both opencl_tests FILTER SeveralDevices.* ENV ${rusticl_variables})
