@@ -147,7 +147,8 @@ def parse_parameter(operation: str, declaration: str, signature: str) -> Paramet
     name = KEYWORDS.get(name, name) + "_" * keyword.iskeyword(name)
     annotation, conversion = TYPES.get(kind, ("Any", "{}"))
     default = "None" if optional else "False" if kind == "bool" else None
-    default = entry_for(operation, OWN_DEFAULTS).get(name, DEFAULTS.get(name, default))
+    if kind != "tensor":
+        default = entry_for(operation, OWN_DEFAULTS).get(name, DEFAULTS.get(name, default))
 
     if name == "dims" and "keep_dims" in signature:
         name, default = "dim", "None"

@@ -12,6 +12,8 @@ using c10::IValue;
 using c10::TypeKind;
 using torch::jit::Stack;
 using Registers = std::vector<int64_t>;
+using Tensors = std::vector<std::optional<at::Tensor>>;
+using Numbers = std::vector<c10::Scalar>;
 
 c10::TypePtr without_optional(const c10::TypePtr& type) {
   return type->kind() == TypeKind::OptionalType ? type->containedType(0) : type;
@@ -117,8 +119,9 @@ struct Program : torch::CustomClassHolder {
 /// them, and each is freed after its last use.
 class Run : public torch::CustomClassHolder {
  public:
-  Run(c10::intrusive_ptr<Program> program, const IValue& inputs)
-      : program_(std::move(program)), registers_(inputs.toTupleRef().elements().vec()) {
+  Run(c10::intrusive_ptr<Program> program, const Tensors& tensors, const Numbers& numbers)
+      : program_(std::move(program)), registers_(tensors.begin(), tensors.end()) {
+    registers_.insert(registers_.end(), numbers.begin(), numbers.end());
     registers_.resize(program_->register_count);
   }
 
@@ -141,6 +144,8 @@ class Run : public torch::CustomClassHolder {
 int64_t size_add(int64_t a, int64_t b) { return a + b; }
 int64_t size_sub(int64_t a, int64_t b) { return a - b; }
 int64_t size_mul(int64_t a, int64_t b) { return a * b; }
+int64_t size_max(int64_t a, int64_t b) { return std::max(a, b); }
+int64_t size_min(int64_t a, int64_t b) { return std::min(a, b); }
 int64_t size_floordiv(int64_t a, int64_t b) {
   TORCH_CHECK(b != 0, "a size is divided by zero");
   return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
@@ -155,12 +160,14 @@ TORCH_LIBRARY_FRAGMENT(anydnn, m) {
       .def("add", &Program::add)
       .def("add_item", &Program::add_item);
   m.class_<Run>("Run")
-      .def(torch::init<c10::intrusive_ptr<Program>, IValue>())
+      .def(torch::init<c10::intrusive_ptr<Program>, Tensors, Numbers>())
       .def("finish", &Run::finish);
   // Python's arithmetic, for dynamic shapes.
   m.def("size_add", size_add);
   m.def("size_sub", size_sub);
   m.def("size_mul", size_mul);
+  m.def("size_max", size_max);
+  m.def("size_min", size_min);
   m.def("size_floordiv", size_floordiv);
   m.def("size_mod", size_mod);
 }

@@ -58,7 +58,7 @@ def take_over() -> None:
             registered.denied = before
 
     if has_own_gpu():
-        torch.autograd._engine_run_backward = run_backward_on_either  # type: ignore[attr-defined]
+        torch.autograd._engine_run_backward = run_backward_on_either  # type: ignore[attr-defined, assignment]
 
 
 def _is_on_own_gpu(root: object) -> bool:

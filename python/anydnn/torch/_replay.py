@@ -20,6 +20,8 @@ SIZE_ARITHMETIC: dict[Any, Any] = {
     operator.mul: torch.ops.anydnn.size_mul.default,
     operator.floordiv: torch.ops.anydnn.size_floordiv.default,
     operator.mod: torch.ops.anydnn.size_mod.default,
+    torch.sym_max: torch.ops.anydnn.size_max.default,
+    torch.sym_min: torch.ops.anydnn.size_min.default,
 }
 
 SUBSTITUTES = {
@@ -74,11 +76,15 @@ class _NativeStage:
     def __init__(self, nodes: list[Node], last_use: dict[Node, Node]) -> None:
         own = set(nodes)
         used = dict.fromkeys(source for node in nodes for source in node.all_input_nodes)
-        self._reads = [source for source in used if source not in own]
-        self._dead = [source for source in self._reads if last_use[source] in own]
+        reads = [source for source in used if source not in own]
+        self._numbers = [node for node in reads if isinstance(node.meta.get("val"), NUMBERS)]
+        self._tensors = [node for node in reads if node not in self._numbers]
+        self._dead = [source for source in reads if last_use[source] in own]
         self._writes = [node for node in nodes if last_use[node] not in own]
 
-        registers = {node: number for number, node in enumerate(self._reads + nodes)}
+        registers = {
+            node: number for number, node in enumerate(self._tensors + self._numbers + nodes)
+        }
         self._run_class = torch.classes.anydnn.Run
         self._program = torch.classes.anydnn.Program(
             len(registers), [registers[node] for node in self._writes]
@@ -94,7 +100,10 @@ class _NativeStage:
             self._program.add(schema.name, schema.overload_name, operands, registers[node], dead)
 
     def __call__(self, values: Values) -> None:
-        run = self._run_class(self._program, tuple(map(values.__getitem__, self._reads)))
+        read = values.__getitem__
+        run = self._run_class(
+            self._program, list(map(read, self._tensors)), list(map(read, self._numbers))
+        )
         for node in self._dead:
             del values[node]
         values.update(zip(self._writes, run.finish(), strict=True))
@@ -141,7 +150,7 @@ def _operation_for(node: Node) -> Any:
     return None
 
 
-def _arguments(node: Node, schema: torch.FunctionSchema) -> list[Any]:
+def _arguments(node: Node, schema: Any) -> list[Any]:
     """One for each parameter of the schema."""
     arguments = []
     for position, parameter in enumerate(schema.arguments):
