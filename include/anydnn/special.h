@@ -16,6 +16,8 @@ Tensor signbit(const Tensor& x);
 Tensor copysign(TensorOrScalar magnitude, TensorOrScalar sign);
 /// The mantissa, and the exponent as int32.
 std::pair<Tensor, Tensor> frexp(const Tensor& x);
+/// Of integers, and itself an integer.
+Tensor gcd(TensorOrScalar a, TensorOrScalar b);
 Tensor hypot(TensorOrScalar a, TensorOrScalar b);
 Tensor logaddexp(TensorOrScalar a, TensorOrScalar b);
 Tensor xlogy(TensorOrScalar x, TensorOrScalar y);

@@ -195,6 +195,11 @@ TEST_F(SpecialValues, AtPolesAndEnds) {
   same(hypot(tensor_of({0, inf, 0x3p120}), tensor_of({0, NAN, 0x4p120})), {0, inf, 0x5p120});
   same(logaddexp(ends, ends), {-inf, inf, NAN});
   same(copysign(2, tensor_of({-0.0, 0, -3})), {-2, 2, -2});
+  // Neighbouring Fibonacci numbers take the most steps.
+  same(
+      gcd(tensor_of({1134903170, 0, -4}, DType::Int32), tensor_of({1836311903, 0, 6}, DType::Int32))
+          .to(DType::Float32),
+      {1, 0, 2});
   const auto [mantissas, exponents] = frexp(tensor_of({0, -3, 4, 0x1.fffffep127, 0x1p-126, inf}));
   same(mantissas, {0, -0.75, 0.5, 0x1.fffffep-1, 0.5, inf});
   same(exponents.to(DType::Float32), {0, 2, 3, 128, -125, 0});

@@ -177,6 +177,12 @@ def trials(op, dtype, most):
     samples = [*op.sample_inputs("cpu", dtype, requires_grad=differentiable)]
     for sample in spaced(samples, most):
         yield Trial(op, sample)
+    if differentiable:
+        # Without gradients, PyTorch takes other paths, and some OpInfos have more samples.
+        plain = [*op.sample_inputs("cpu", dtype)]
+        few = min(most, SAMPLES_WITH_VARIANTS)
+        for sample in spaced(plain, few if len(plain) == len(samples) else most):
+            yield Trial(op, sample)
     for sample in spaced(samples, min(most, SAMPLES_WITH_VARIANTS)):
         if "as_strided" not in op.name and all(
             x.layout == torch.strided for x in tree_leaves(sample.input) if is_tensor(x)

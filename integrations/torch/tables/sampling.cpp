@@ -116,6 +116,17 @@ Results embedding_bag_backward(Call& call) {
       {g})[OfWeight ? 1 : 4];
 }
 
+/// Shortens the rows that "indices" names to at most "max_norm".
+Results embedding_renorm(Call& call) {
+  const Array weight = call.array("self"), index = call.array("indices");
+  require(weight.rank() == 2, "embedding_renorm_: the weight must be a matrix");
+  const Array rows = widened(op<"index">(weight, index));
+  const Array norm = op<"vector_norm">(rows, Dims{-1}, true, call["norm_type"]);
+  const Array scale = op<"where">(op<"gt">(norm, call["max_norm"]),
+                                  op<"div">(call["max_norm"], op<"add">(norm, 1e-7)), 1);
+  return op<"index_put_">(weight, cast(op<"mul">(rows, scale), weight.dtype()), false, index);
+}
+
 struct CtcArguments {
   explicit CtcArguments(Call& call)
       : x(call.array("log_probs")),
@@ -222,6 +233,7 @@ const Table kSampling = {
     {"fractional_max_pool2d fractional_max_pool3d", fractional_max_pool},
     {"fractional_max_pool2d_backward fractional_max_pool3d_backward", fractional_max_pool_backward},
 
+    {"embedding_renorm_", embedding_renorm},
     {"_embedding_bag _embedding_bag_forward_only", embedding_bag},
     {"_embedding_bag_backward _embedding_bag_dense_backward", embedding_bag_backward<true>},
     {"_embedding_bag_per_sample_weights_backward", embedding_bag_backward<false>},

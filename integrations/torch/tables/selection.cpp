@@ -20,22 +20,35 @@ int64_t dim_of(Call& call, const Array& x) {
   return dim < 0 ? dim + x.rank() : dim;
 }
 
-/// "self" with `values` in the slices that "index" names along "dim".
-Array with_slices(Call& call, const Array& values) {
-  const Array x = at_least_1d(call.array("self")), index = call.array("index");
-  require(index.rank() <= 1, "the index must be a vector");
+/// Writes `values` to the slices of "self" that "index" names along "dim". In place, that touches
+/// nothing else, which matters for a large cache.
+template <bool InPlace>
+Results write_slices(Call& call, const Array& values) {
+  const Array target = InPlace ? call.array("self") : op<"clone">(call["self"]);
+  const Array x = at_least_1d(target), index = call.array("index");
+  require(index.rank() <= 1 && index.dtype() >= ANYDNN_INT32,
+          "the index must be a vector of integers");
   Arrays indices(dim_of(call, x));
   indices.push_back(flat(index));
-  return shaped_like(run_indexed(op<"index_put">, {x, values, false}, indices), call.array("self"));
+  run_indexed(op<"index_put_">, {x, values, false}, indices);
+  return InPlace ? Value() : call.like("self", target);
 }
 
+template <bool InPlace>
 Results index_copy(Call& call) {
   const Array source = at_least_1d(call.array("source")), x = at_least_1d(call.array("self"));
   Dims expected(x.shape().begin(), x.shape().end());
   expected[dim_of(call, x)] = call.array("index").numel();
   require(std::ranges::equal(source.shape(), expected),
           "index_copy: the source has the wrong shape");
-  return with_slices(call, source);
+  return write_slices<InPlace>(call, source);
+}
+
+template <bool InPlace>
+Results index_fill(Call& call) {
+  const Array value = call.array("value");
+  require(value.rank() == 0, "index_fill: the value must have no dimensions");
+  return write_slices<InPlace>(call, cast(value, call.dtype("self")));
 }
 
 int combination_of(std::string_view word) {
@@ -169,12 +182,10 @@ const Table kSelection = {
                           {call["self"], call.array("values"), call["accumulate"]},
                           call.arrays("indices"));
      }},
-    {"index_copy", index_copy},
-    {"index_fill.int_Scalar index_fill.int_Tensor",
-     [](Call& call) {
-       require(call.array("value").rank() == 0, "index_fill: the value must have no dimensions");
-       return call.like("self", with_slices(call, cast(call.array("value"), call.dtype("self"))));
-     }},
+    {"index_copy", index_copy<false>},
+    {"index_copy_", index_copy<true>},
+    {"index_fill.int_Scalar index_fill.int_Tensor", index_fill<false>},
+    {"index_fill_.int_Scalar index_fill_.int_Tensor", index_fill<true>},
     {"take", [](Call& call) { return op<"index">(flat(call.array("self")), call["index"]); }},
     {"put",
      [](Call& call) {

@@ -19,6 +19,13 @@ const Table kSpecial = {
     {"atanh", "atanh", Elementwise},
     {"signbit", "signbit", Elementwise},
     {"copysign.Tensor copysign.Scalar", "copysign", Elementwise},
+    {"gcd", "gcd", Elementwise},
+    {"lcm",
+     [](Call& call) {
+       return op<"abs">(
+           op<"mul">(op<"floor_divide">(call[0], op<"gcd">(call[0], call[1])), call[1]));
+     },
+     Elementwise},
     {"hypot", "hypot", Elementwise},
     {"logaddexp", "logaddexp", Elementwise},
     {"xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other", "xlogy", Elementwise},

@@ -71,6 +71,26 @@ const Operation kFrexp({"frexp", "tensor x -> mantissa, exponent", frexp, always
                           call.give(0, scaled_down(g, cast(call.output(1), compute_type(g.dtype))));
                         }});
 
+/// Euclid's algorithm, for as many steps as the Fibonacci numbers of the type would need.
+Array gcd(Forward& call) {
+  const DType type = common_type({call.term(0), call.term(1)});
+  require(!is_floating(type) && type != DType::Bool, "expected integers, got {}", type);
+  Array result = allocate_for({call.term(0), call.term(1)}, type);
+  Array a = spread(call.term(0), result, compute_type(type)),
+        b = spread(call.term(1), result, compute_type(type));
+  for (size_t step = 0; step < 6 * size_of(type) + 1; ++step) {
+    a = where(equal(b, 0), a, fmod(a, b));
+    b = where(equal(a, 0), b, fmod(b, a));
+  }
+  assign(result, abs(a + b));
+  return result;
+}
+
+const Operation kGcd({.name = "gcd",
+                      .signature = "operand a, operand b -> y",
+                      .forward = gcd,
+                      .is_elementwise = true});
+
 const Operation kCopySign(define(BinaryFormula{
     "copysign",
     [](X a, X b) { return with_sign_of(b, abs(a)); },
@@ -112,6 +132,7 @@ std::pair<Tensor, Tensor> frexp(const Tensor& x) {
   const std::vector<Tensor> outputs = ops::kFrexp.all(x);
   return {outputs[0], outputs[1]};
 }
+Tensor gcd(TensorOrScalar a, TensorOrScalar b) { return ops::kGcd(a, b); }
 Tensor hypot(TensorOrScalar a, TensorOrScalar b) { return ops::kHypot(a, b); }
 Tensor logaddexp(TensorOrScalar a, TensorOrScalar b) { return ops::kLogAddExp(a, b); }
 Tensor xlogy(TensorOrScalar x, TensorOrScalar y) { return ops::kXLogY(x, y); }
