@@ -156,6 +156,8 @@ const Challenge::Entrant* Challenge::race() {
       warn(entrant.recipe.name, error.what());
     }
   }
+  // Memory may be short only now, and a verdict would outlast that.
+  if (runners.size() == 1) fail(ErrorKind::Device, "none could run");
   auto takes_lead = [&](size_t i, double seconds, double ratio) {
     log(LogLevel::Info,
         text("tuning {}: {} takes {:.1f} us, {:.2f} of the best before it", describe(task_),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/fail.h"
 #include "libraries/sketch.h"
@@ -13,6 +14,8 @@ namespace {
 using libraries::Sketch;
 
 constexpr double kScalar = 0.125;
+/// A host grants more memory than it has free, and then kills the process that uses it.
+constexpr double kLargestShareOfHostMemory = 1.0 / 16;
 
 uint64_t scalar_bits(DType type) {
   if (type == DType::Float64) return std::bit_cast<uint64_t>(kScalar);
@@ -38,6 +41,12 @@ Rig::Rig(runtime::Device& device, const std::vector<const Task*>& tasks) : devic
     for (const Step& step : task->program->steps) {
       if (step.kind == StepKind::Gather) note(step.operand, (step.extent - 1) * step.stride);
     }
+  }
+  const uint64_t total = std::reduce(bytes_.begin(), bytes_.end());
+  if (device.capabilities().unified_memory &&
+      total > kLargestShareOfHostMemory * device.info().memory_bytes) {
+    fail(ErrorKind::OutOfMemory, "a trial would take {} of the host's memory",
+         runtime::byte_count(total));
   }
   for (uint64_t bytes : bytes_)
     blocks_.push_back(device.pool().allocate(std::max<uint64_t>(bytes, 1)));

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/settings.h"
+#include "libraries/loader.h"
 #include "libraries/providers.h"
 
 namespace anydnn::libraries {
@@ -46,6 +47,7 @@ void Catalog::open(Entry& entry) {
   if (!entry.status.empty()) return;
   try {
     entry.library = entry.provider.open(api_);
+    await_jobs_at_exit();
     entry.status = entry.library->version();
   } catch (const Error& error) {
     entry.status = text("not used: {}", error.what());

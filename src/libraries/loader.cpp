@@ -50,9 +50,11 @@ const bool stops_with_main_thread = [] {
 
 }  // namespace
 
+void await_jobs_at_exit() { std::atexit(stop); }
+
 std::future<void> in_background(std::function<void()> job) {
   static Loader& ours = []() -> Loader& {
-    std::atexit(stop);
+    await_jobs_at_exit();
     return *(current = new Loader);
   }();
   // A fork may have caught the loader with a lock of its own, or of a library.

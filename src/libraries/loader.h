@@ -10,4 +10,8 @@ namespace anydnn::libraries {
 /// process forked after the first job skips its own.
 std::future<void> in_background(std::function<void()> job);
 
+/// Call it after opening a library. An exit from any thread then awaits the running job before it
+/// destroys that library's static objects.
+void await_jobs_at_exit();
+
 }  // namespace anydnn::libraries

@@ -1,8 +1,6 @@
 // The part of oneDNN 3's C interface that is used. The numbers are those of dnnl_types.h.
 #pragma once
 
-#include <unistd.h>
-
 #include <memory>
 
 #include "backends/cpu/threads.h"
@@ -87,7 +85,6 @@ struct Api {
   Status (*destroy_primitive)(void* primitive);
   Status (*wait)(void* stream);
 
-  const pid_t process = getpid();
   void* engine = nullptr;
   void* stream = nullptr;
   void* attributes = nullptr;  // strict float32, and scratch space from the caller

@@ -1,4 +1,6 @@
 // oneDNN's matmul and convolutions, as recipes for the cpu device.
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -10,6 +12,13 @@
 namespace anydnn::libraries {
 namespace onednn {
 namespace {
+
+const pid_t kFirstProcess = getpid();
+
+/// GNU's OpenMP would wait for ever for the parent's threads, whichever library had started them.
+void refuse_after_fork() {
+  if (getpid() != kFirstProcess) fail(ErrorKind::Unsupported, "oneDNN is not used after a fork");
+}
 
 int code_of(DType type) { return type == DType::Float16 ? 1 : type == DType::BFloat16 ? 2 : 3; }
 
@@ -39,8 +48,7 @@ class Sequence : public runtime::LibraryCall {
   }
 
   void run(void* /*stream*/, std::span<const uint64_t> words) const override {
-    // GNU's OpenMP would wait for ever for its parent's threads.
-    if (getpid() != api_.process) fail(ErrorKind::Unsupported, "oneDNN is not used after a fork");
+    refuse_after_fork();
     const ThreadCount count(*this);
     for (size_t i = 0; i < memories_.size(); ++i)
       api_.check(api_.move_memory(memories_[i].get(), as_pointer(words[i])), "take an address");
@@ -242,6 +250,7 @@ bool may_take(const Problem& problem) {
 }
 
 std::unique_ptr<Library> open(const runtime::NativeApi& /*api*/) {
+  refuse_after_fork();
   return std::make_unique<OneDnn>(open_installed({"libdnnl.so.3"}));
 }
 
