@@ -53,6 +53,8 @@ def _is_plain(node: Node) -> bool:
         return False  # a subclass
     if node.meta.get("unbacked_bindings"):  # a number that depends on a tensor's values
         return False
+    if node.kwargs.get("requires_grad"):  # which Python sets after ATen has made the tensor
+        return False
     if node.op == "call_method" and isinstance(target, str):
         known = target in PLAIN_METHODS or hasattr(torch.ops.aten, target)
         return known and target not in OTHER_METHODS
@@ -149,3 +151,13 @@ def _below_autograd(graph: GraphModule) -> Callable[[list[Any]], Any]:
 
     run._boxed_call = True  # type: ignore[attr-defined]  # it takes one list, and empties it
     return run
+
+
+def _attention_gradients(_: Any, *arguments: Any, **options: Any) -> tuple[Any, ...]:
+    return tuple(None if x is None else torch.empty_like(x) for x in arguments[:4])
+
+
+# To trace it, PyTorch 2.11 would run the device's kernel on made-up values.
+_ATTENTION_BACKWARD = "aten::_scaled_dot_product_fused_attention_overrideable_backward"
+if not torch._C._dispatch_has_kernel_for_dispatch_key(_ATTENTION_BACKWARD, "Meta"):
+    torch.library.impl(_ATTENTION_BACKWARD, "meta", _attention_gradients)

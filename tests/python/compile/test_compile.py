@@ -202,7 +202,7 @@ def test_checkpointing_drops_the_same_elements_twice():
     assert torch.equal(x.grad, 2 * y) and not torch.equal(y, function(x))
 
 
-def test_a_custom_gradient_and_a_hook_are_kept():
+def test_what_changes_a_gradient_is_kept():
     class Reversed(torch.autograd.Function):
         forward = staticmethod(lambda context, x: x.clone())
         backward = staticmethod(lambda context, gradient: -gradient)
@@ -212,7 +212,18 @@ def test_a_custom_gradient_and_a_hook_are_kept():
         y.register_hook(lambda gradient: gradient * 5)
         return y * 1
 
-    for function, expected in [(lambda x: Reversed.apply(x), -1), (hooked, 5)]:
+    def detached(x):
+        return x + 10 * x.detach()
+
+    def through_data(x):
+        return x + 10 * x.data
+
+    for function, expected in [
+        (lambda x: Reversed.apply(x), -1),
+        (hooked, 5),
+        (detached, 1),
+        (through_data, 1),
+    ]:
         x = torch.ones(1, device=DEVICE, requires_grad=True)
         torch.compile(function)(x).backward()
         assert x.grad.item() == expected

@@ -4,14 +4,14 @@ import torch
 from torch import nn
 
 
-def make_model(norm):
-    return nn.Sequential(
-        nn.Conv2d(2, 4, 3),
-        nn.BatchNorm2d(4) if norm else nn.Identity(),
-        nn.Tanh(),
-        nn.Flatten(),
-        nn.Linear(36, 3),
-    )
+class Model(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(2, 4, 3), nn.Linear(36, 3)
+        self.norm = nn.BatchNorm2d(4) if norm else nn.Identity()
+
+    def forward(self, images):
+        return self.head(self.norm(self.conv(images)).tanh().flatten(1))
 
 
 def batches():

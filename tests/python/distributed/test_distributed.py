@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
-from models import batches, make_model, train
+from models import Model, batches, train
 
 TOLERANCE = {"rtol": 0, "atol": 2e-5, "check_device": False}  # on every weight, after 10 steps
 
@@ -29,7 +29,7 @@ def ranks(tmp_path_factory):
 
 def one_process(device, norm=False):
     torch.manual_seed(0)
-    model = make_model(norm).to(device)
+    model = Model(norm).to(device)
     train(model, [[part.to(device) for part in batch] for batch in batches()], 0.1)
     return model.state_dict()
 

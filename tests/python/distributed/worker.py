@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from models import batches, make_model, train
+from models import Model, batches, train
 from torch.nn.parallel import DistributedDataParallel
 
 
@@ -62,7 +62,7 @@ def check_collectives(rank, device):
 
 def trained(rank, device, rate=0.1, norm=False, wrap=lambda model: model, **options):
     torch.manual_seed(rank)  # DistributedDataParallel hands out the weights of rank 0
-    model = make_model(norm).to(device)
+    model = Model(norm).to(device)
     if norm:
         model = torch.nn.SyncBatchNorm.convert_sync_batchnorm(model)
     parallel = DistributedDataParallel(model, device_ids=[device.index], **options)
@@ -85,6 +85,7 @@ def main():
         "compiled": trained(rank, device, wrap=torch.compile),
         "synchronised_norm": trained(rank, device, norm=True),
     }
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
     assert torch.anydnn.stats()["cpu_fallbacks"] == 0
     torch.save(results, Path(sys.argv[1], f"{rank}.pt"))
     dist.destroy_process_group()
