@@ -1,38 +1,6 @@
 """The PyTorch device "anydnn". `import torch` loads it, and `torch.anydnn` is its module."""
 
-import os
-
 NAME = "anydnn"
 
-
-def register() -> None:
-    """Gives PyTorch the device's name and module. It opens no driver."""
-
-    from torch.utils import backend_registration
-
-    from anydnn.torch import device
-
-    backend_registration.rename_privateuse1_backend(NAME)
-    torch._register_device_module(NAME, device)
-    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
-
-
-def _decompose(name: str) -> bool:
-    from anydnn.torch import _decompositions
-
-    return _decompositions.register(name)
-
-
-def install() -> None:
-    """Registers the kernels, once the shim is loaded."""
-
-    from anydnn.torch import device
-
-    torch.ops.anydnn.install()
-    torch.library.impl("anydnn::decompose", "default", _decompose)
-    device.set_cpu_fallback(os.environ.get("ANYDNN_CPU_FALLBACK") or "warn")
-    device._apply_early_seed()
-
-
-# Last: if this is PyTorch's first import, it calls the functions above.
-import torch
+# Before any module of this package starts to load, since PyTorch's first import loads them.
+import torch  # noqa: F401

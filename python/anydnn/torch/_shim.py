@@ -27,9 +27,8 @@ from anydnn.torch import (
     _distributed,
     _exit,
     _sync_batch_norm,
-    install,
-    register,
 )
+from anydnn.torch._registration import install, register
 
 OLDEST_RELEASE = (2, 11)
 RELEASE = ".".join(torch.__version__.split(".")[:2])
