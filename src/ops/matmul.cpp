@@ -34,12 +34,14 @@ bool is_thin(const Array& result, int64_t depth) {
 Array left_matrix(const Array& a) { return a.rank() == 1 ? a.unsqueeze(0) : a; }
 Array right_matrix(const Array& b) { return b.rank() == 1 ? b.unsqueeze(1) : b; }
 
+template <bool Wide>
 Array matmul(Forward& call) {
   const Array &a = call.array(0), &b = call.array(1);
   require(a.rank() > 0 && b.rank() > 0 && a.size(-1) == right_matrix(b).size(-2),
           "the shapes {} and {} cannot be multiplied", a.shape(), b.shape());
   check_same_type(a, b);
-  Array result = product(left_matrix(a), right_matrix(b), a.dtype);
+  Array result = product(left_matrix(a), right_matrix(b),
+                         Wide && is_floating(a.dtype) ? compute_type(a.dtype) : a.dtype);
   if (a.rank() == 1) result = result.select(result.rank() - 2, 0);
   return b.rank() == 1 ? result.select(result.rank() - 1, 0) : result;
 }
@@ -90,11 +92,13 @@ void linear_backward(Backward& call) {
 const Operation kMatmul({
     .name = "matmul",
     .signature = "tensor a, tensor b -> y",
-    .forward = matmul,
+    .forward = matmul<false>,
     .saves = {in(1), in(0)},
     .backward = matmul_backward,
     .prepare = autocast_first<2>,
 });
+
+const Operation kWideMatmul({"wide_matmul", "tensor a, tensor b -> y", matmul<true>});
 
 const Operation kLinear({
     .name = "linear",

@@ -7,6 +7,7 @@ import functools
 import torch
 from comparison import Mismatch, check_kinds, check_moments, check_values
 from torch.testing._internal import common_methods_invocations
+from torch.testing._internal.common_utils import set_rng_seed
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -208,7 +209,7 @@ class Outcome:
 
 
 def outcome(op, dtype, most):
-    torch.manual_seed(0)
+    set_rng_seed(0)
     before, result = torch.ops.anydnn.fallbacks(), Outcome("native")
     for trial in trials(op, dtype, most):
         try:

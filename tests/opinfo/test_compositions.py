@@ -63,6 +63,10 @@ CASES = {
         leaf(2, 4),
         torch.tensor([[1, 1, -1, 0], [3, 0, 2, 1]]),
     ),
+    "product_beyond_float16": lambda: (
+        lambda x: torch.baddbmm(x, x, x, alpha=0.01),
+        torch.full((1, 2, 2), 300.0, dtype=torch.float16),
+    ),
     "long_lines": lambda: (lambda x: (x.cummax(0), x.logcumsumexp(0), x.median(0)), leaf(5001, 2)),
     "many_collisions": lambda: (
         lambda x, index, source: x.scatter_reduce(0, index, source, "amax"),

@@ -4,18 +4,19 @@
 namespace anydnn_torch {
 namespace {
 
-/// The product of the parameters `First` and the next, which must have these ranks.
+/// The product of the parameters `First` and the next, which must have these ranks. One that
+/// follows "self" is yet to be scaled and added, so it is not rounded to 16 bits.
 template <int LeftRank, int RightRank, int First = 0>
 Array product(Call& call) {
   const Array a = call.array(First), b = call.array(First + 1);
   require(a.rank() == LeftRank && b.rank() == RightRank && (LeftRank < 3 || a.size(0) == b.size(0)),
           "the factors of a matrix product have the wrong ranks or batch sizes");
-  return op<"matmul">(a, b);
+  return (First == 0 ? op<"matmul"> : op<"wide_matmul">)(a, b);
 }
 
 /// beta * self + alpha * terms. With a beta of 0, NaN in self does not count.
 Array accumulate(Call& call, const Array& terms) {
-  require(call.dtype("self") == terms.dtype(), "self and the factors must have the same dtype");
+  require(call.dtype("self") == call.dtype(1), "self and the factors must have the same dtype");
   const auto factor = [&](Parameter name) {
     return is_floating(terms.dtype()) ? call[name] : Value(call.integer(name));
   };
@@ -25,7 +26,7 @@ Array accumulate(Call& call, const Array& terms) {
   } else if (call.real("beta") != 1) {
     start = op<"mul">(widened(start.array), factor("beta"));
   }
-  return cast(op<"add_scaled">(start, terms, factor("alpha")), terms.dtype());
+  return cast(op<"add_scaled">(start, terms, factor("alpha")), call.dtype("self"));
 }
 
 Results addmm(Call& call) {
