@@ -93,7 +93,7 @@ std::optional<kernels::Candidate> Contest::run() {
   for (int i = 0; i < input_buffers_; ++i) {
     for (uint64_t done = 0; done < buffer_bytes_[i]; done += noise().size()) {
       gpu_.upload(buffers[i] + done,
-                  noise().first(std::min(noise().size(), buffer_bytes_[i] - done)));
+                  noise().first(std::min<uint64_t>(noise().size(), buffer_bytes_[i] - done)));
     }
   }
 
