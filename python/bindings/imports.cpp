@@ -40,7 +40,7 @@ Predicate* slot_for(const link_map& library, Predicate function) {
   return nullptr;
 }
 
-bool make_writable(const void* address) {
+bool make_writable(const Predicate* address) {
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   auto* start = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) / page * page);
   return mprotect(start, page, PROT_READ | PROT_WRITE) == 0;
@@ -52,7 +52,7 @@ class ImportedPredicate {
   ImportedPredicate(const std::string& name, const std::string& symbol) {
     void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD);
     link_map* library = nullptr;
-    if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, &library) == 0)
+    if (handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&library)) == 0)
       original_ = reinterpret_cast<Predicate>(dlsym(handle, symbol.c_str()));
     if (original_ != nullptr) slot_ = slot_for(*library, original_);
     if (slot_ == nullptr || !make_writable(slot_))

@@ -84,6 +84,21 @@ def test_a_broken_installation_is_a_warning(run, tmp_path, broken):
     assert done.returncode == 0 and 'the PyTorch device "anydnn" is not available' in done.stderr
 
 
+def test_an_old_pytorch_is_a_warning_with_the_fix(run):
+    script = "import torch, anydnn_autoload as a; torch.__version__ = '2.9.1'; a.autoload()"
+    done = run("-c", script, TORCH_DEVICE_BACKEND_AUTOLOAD="0")
+    assert done.returncode == 0
+    assert "2.11 or later, but this is 2.9.1; run `pip install --upgrade torch`" in done.stderr
+
+
+def test_importing_pytorch_opens_no_driver():
+    script = (
+        "import torch; torch.manual_seed(0); torch.anydnn; print(open('/proc/self/maps').read())"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert SHIM.name in loaded and "libvulkan" not in loaded and "libOpenCL" not in loaded
+
+
 def test_pytorchs_own_gpu_stays_the_accelerator_until_the_device_is_used():
     """No GPU is needed: `meta` stands in for it, and "no accelerator" for its being the one."""
     script = f"""
