@@ -90,6 +90,13 @@ void Plan::prepare_run() {
   if (stand_ins_.review() || changed) build();
 }
 
+bool Plan::dismiss_libraries() {
+  if (stand_ins_.recipes().empty()) return false;
+  stand_ins_.dismiss();
+  build();
+  return true;
+}
+
 void Plan::run(const runtime::Bindings& bindings) {
   const bool replay = has_run_ && settings().enabled(Feature::Replay);
   executable_->run(bindings, replay);

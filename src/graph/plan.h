@@ -22,6 +22,8 @@ class Plan {
   /// Counts a use, and tunes the plan once it proves hot. Call it before reading the fields below.
   void prepare_run();
   void run(const runtime::Bindings& bindings);
+  /// Goes back to the built-in kernels, which need no library's workspace. False if it used none.
+  bool dismiss_libraries();
 
   std::vector<Temporary> temporaries;
   std::vector<uint64_t> arenas;

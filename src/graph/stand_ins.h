@@ -21,6 +21,8 @@ class StandIns {
   void obey_switches(int forced_candidate);
   /// Gives a task whose library has failed back to the built-in kernel.
   void withdraw(int task);
+  /// Gives every task back, in this plan alone.
+  void dismiss() { recipes_.clear(); }
 
   const Recipes& recipes() const { return recipes_; }
 

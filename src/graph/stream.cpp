@@ -148,7 +148,15 @@ std::exception_ptr Stream::launch(int count) {
   const Capture capture(tape_, count, options);
   Plan& plan = plan_for(capture, options);
   plan.prepare_run();
+  try {
+    return launch(plan, capture);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::OutOfMemory || !plan.dismiss_libraries()) throw;
+  }
+  return launch(plan, capture);
+}
 
+std::exception_ptr Stream::launch(Plan& plan, const Capture& capture) {
   // All memory is obtained before anything is launched, so a failure leaves no trace.
   const bool guarded = switches().guarded;
   Guards guards(device_);

@@ -40,6 +40,7 @@ class Stream {
   void run_or_split(int count);
   /// Throws if nothing was started. Returns an error that struck midway.
   std::exception_ptr launch(int count);
+  std::exception_ptr launch(Plan& plan, const Capture& capture);
   void skip_first(const std::exception_ptr& reason);
   Plan& plan_for(const Capture& capture, PlanOptions options);
   runtime::Address fault_address();
