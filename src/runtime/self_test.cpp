@@ -8,7 +8,7 @@
 namespace anydnn::runtime {
 namespace {
 
-constexpr std::string_view kCacheKind = "self-test";
+constexpr std::string_view kCacheKind = "passed-tests";
 constexpr size_t kLongestRefusal = 300;
 
 std::vector<uint32_t> run(Gpu& gpu, const CompiledKernel* kernel, std::vector<uint32_t> words) {
@@ -23,21 +23,20 @@ std::vector<uint32_t> run(Gpu& gpu, const CompiledKernel* kernel, std::vector<ui
   return words;
 }
 
-/// What is wrong, or nothing. A refusal is not kept: installing something may cure it.
+/// What is wrong, or nothing. Only a pass is kept: a newer compiler or library may cure a fault.
 std::string fault_in(Gpu& gpu, const Probe& probe) {
   const Digest key =
       digest_of(text("{}\n{:x}\n{:x}", driver_in(gpu.identity()), probe.kernel.digest.low,
                      digest_of(std::as_bytes(std::span(probe.after))).low));
-  if (std::optional<std::string> verdict = read_cache(kCacheKind, key)) return *verdict;
+  if (read_cache(kCacheKind, key)) return {};
 
   std::string refusal;
   const ir::Kernel* const kernels[] = {&probe.kernel};
   const CompiledKernel* compiled = gpu.compile(kernels, refusal)[0];
   if (!compiled) return text("a test did not compile ({})", refusal.substr(0, kLongestRefusal));
-  std::string verdict =
-      run(gpu, compiled, probe.before) == probe.after ? "" : "a test gave wrong answers";
-  write_cache(kCacheKind, key, verdict);
-  return verdict;
+  if (run(gpu, compiled, probe.before) != probe.after) return "a test gave wrong answers";
+  write_cache(kCacheKind, key, "passed");
+  return {};
 }
 
 }  // namespace

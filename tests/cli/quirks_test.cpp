@@ -75,7 +75,7 @@ TEST_F(Quirks, EachDriverVersionIsTestedOnce) {
   EXPECT_TRUE(compiles("itself"));
   EXPECT_FALSE(compiles("itself"));
   EXPECT_TRUE(compiles("lost_atomics"));
-  EXPECT_FALSE(compiles("lost_atomics"));
+  EXPECT_TRUE(compiles("lost_atomics")) << "a failure is tried again";
 }
 
 TEST_F(Quirks, ADriverThatFailsAtTheBasicsIsNotUsable) {
