@@ -2,7 +2,10 @@
 //
 // Overloads that ATen composes from many others, such as lstm and cross_entropy_loss, run whole in
 // the library. Its autograd records them, and one node of PyTorch's graph holds that record.
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/ops/hardtanh_backward.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
@@ -39,6 +42,7 @@ struct History : torch::CustomClassHolder {
   torch::jit::Stack arguments;
   variable_list inputs;  // those that require gradients, each once
   int64_t version;
+  const anydnn_dtype autocast_type = Call::autocast_type();
   std::vector<Tracked> leaves;
   Arrays outputs;
 };
@@ -75,7 +79,36 @@ variable_list library_gradients(const History& history, const variable_list& see
   return gradients;
 }
 
-/// Gradients that can be differentiated again, from ATen's own composition.
+void set_autocast(bool enabled, c10::ScalarType type) {
+  at::autocast::set_autocast_enabled(kAnydnn, enabled);
+  at::autocast::set_autocast_dtype(kAnydnn, type);
+}
+
+/// Runs ATen's composition as the call once ran, but on `stand_ins` for its inputs.
+torch::jit::Stack compose_again(const History& history, const variable_list& stand_ins) {
+  const auto replaced = [&](const at::Tensor& x) {
+    const auto found = std::ranges::find_if(history.inputs, [&](auto& y) { return y.is_same(x); });
+    return found == history.inputs.end() ? x : stand_ins[found - history.inputs.begin()];
+  };
+  torch::jit::Stack stack = history.arguments;
+  for (c10::IValue& argument : stack) {
+    if (argument.isTensor()) {
+      argument = replaced(argument.toTensor());
+    } else if (argument.isTensorList()) {
+      argument = c10::fmap(argument.toTensorVector(), replaced);
+    }
+  }
+
+  const bool was_casting = at::autocast::is_autocast_enabled(kAnydnn);
+  const c10::ScalarType old_type = at::autocast::get_autocast_dtype(kAnydnn);
+  const auto restore = c10::make_scope_exit([&] { set_autocast(was_casting, old_type); });
+  const bool casts = history.autocast_type != ANYDNN_NO_DTYPE;
+  set_autocast(casts, casts ? aten_type(history.autocast_type) : old_type);
+  history.op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, stack);
+  return stack;
+}
+
+/// Gradients from ATen's own composition, which can be batched and differentiated again.
 variable_list composed_gradients(const History& history, const variable_list& seeds) {
   const c10::FunctionSchema& schema = history.op.schema();
   TORCH_CHECK(history.current_version() == history.version, "an input of ", schema.name(),
@@ -86,16 +119,20 @@ variable_list composed_gradients(const History& history, const variable_list& se
                                 "differentiate ",
                                 schema.name(), " twice when it has dropout");
   }
-  torch::jit::Stack stack = history.arguments;
-  history.op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, stack);
+  const bool creates_graph = at::GradMode::is_enabled();
+  const at::AutoGradMode recording(true);
+  // The pass must end at aliases. It would otherwise run the inputs' hooks a second time, and
+  // count twice what reaches one input through another.
+  const variable_list aliases = c10::fmap(history.inputs, std::mem_fn(&at::Tensor::alias));
+  const torch::jit::Stack stack = compose_again(history, aliases);
   variable_list roots, root_seeds;
   for (size_t i = 0; i < seeds.size(); ++i) {
     if (!seeds[i].defined() || !stack[i].toTensor().requires_grad()) continue;
     roots.push_back(stack[i].toTensor());
     root_seeds.push_back(seeds[i]);
   }
-  return torch::autograd::grad(roots, history.inputs, root_seeds, /*retain_graph=*/true,
-                               /*create_graph=*/true, /*allow_unused=*/true);
+  return torch::autograd::grad(roots, aliases, root_seeds, /*retain_graph=*/true, creates_graph,
+                               /*allow_unused=*/true);
 }
 
 /// False under tracers, subclasses, vmap and forward-mode gradients, which need PyTorch's own.
@@ -136,8 +173,12 @@ struct Composed : torch::autograd::Function<Composed> {
                 "Trying to backward through the graph a second time; specify retain_graph=True");
     const auto history = c10::static_intrusive_pointer_cast<History>(saved->second.toCapsule());
     if (!torch::autograd::get_current_graph_task_keep_graph()) context->saved_data.clear();
-    variable_list gradients = at::GradMode::is_enabled() ? composed_gradients(*history, seeds)
-                                                         : library_gradients(*history, seeds);
+    const auto is_special = [](const at::Tensor& seed) {
+      return seed.defined() && (at::isTensorSubclassLike(seed) || seed._fw_grad(0).defined());
+    };
+    variable_list gradients = at::GradMode::is_enabled() || std::ranges::any_of(seeds, is_special)
+                                  ? composed_gradients(*history, seeds)
+                                  : library_gradients(*history, seeds);
     gradients.emplace_back();  // for the argument that is no tensor
     return gradients;
   }

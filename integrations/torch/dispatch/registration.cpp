@@ -1,4 +1,5 @@
 // Registers the tables' rows with the dispatcher, each with its in-place and out= overloads.
+#include <ATen/TracerMode.h>
 #include <torch/library.h>
 
 #include <list>
@@ -31,6 +32,11 @@ class Kernel final : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) const {
+    // torch.jit.trace pauses within what it records. Of convolution it records only the parts.
+    if (at::tracer::impl::is_dispatch_enabled() &&
+        op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd)) {
+      return op.callBoxedForDispatchKey(DispatchKey::CompositeExplicitAutograd, *stack);
+    }
     const char* reason = nullptr;
     try {
       return is_composed_ ? run_with_history(binding_, op, keys, *stack)

@@ -4,6 +4,8 @@
 #include <ATen/native/Resize.h>
 #include <c10/core/DefaultDtype.h>
 
+#include <map>
+
 #include "device/storage.h"
 #include "dispatch/frame.h"
 
@@ -68,12 +70,20 @@ c10::IValue fresh(Frame& frame, const Value& result, const c10::Argument& declar
   return wants_tensor ? c10::IValue(c10::scalar_to_tensor(number)) : c10::IValue(number);
 }
 
+/// An expanded tensor's elements, each once.
+at::Tensor unexpanded(at::Tensor tensor) {
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.stride(dim) == 0 && tensor.size(dim) > 1) tensor = tensor.narrow(dim, 0, 1);
+  }
+  return tensor;
+}
+
 void write(Frame& frame, const Value& result, int destination) {
   const at::Tensor& target = frame.arguments[destination].toTensor();
   TORCH_CHECK(target.device() == c10::Device(kAnydnn, frame.device),
               "Expected all tensors to be on the same device, but ", frame.binding.schema.name(),
               " got an output on ", target.device(), " and inputs on anydnn:", int{frame.device});
-  if (result.is_number()) op<"fill_">(array_of(target), result);
+  if (result.is_number()) op<"fill_">(array_of(unexpanded(target)), result);
   const Array& values = result.array;
   if (!values.defined()) return;
 
@@ -90,6 +100,18 @@ void write(Frame& frame, const Value& result, int destination) {
   overwrite(target, values, frame.taken);
 }
 
+/// Viewing one argument may move the elements of another in the same storage, and a write to the
+/// array from before would be lost. So all such moves come first.
+void settle_shared_storages(const Frame& frame) {
+  std::map<const c10::StorageImpl*, c10::ScalarType> types;
+  for_each_input(frame, [&](const at::Tensor& tensor) {
+    if (!tensor.is_privateuseone() || tensor.storage().use_count() == 1) return;
+    const auto known = types.emplace(tensor.storage().unsafeGetStorageImpl(), tensor.scalar_type());
+    if (known.first->second != tensor.scalar_type()) decline("one storage in two types");
+    array_of(tensor);
+  });
+}
+
 void follow_determinism() {
   static std::atomic<bool> last = false;
   const bool now = at::globalContext().deterministicAlgorithms();
@@ -104,7 +126,10 @@ void follow_determinism() {
 Results Frame::run() {
   follow_determinism();
   Call call(*this);
-  if (!binding.operation) return binding.row.kernel(call);
+  if (!binding.operation) {
+    if (binding.schema.is_mutable()) settle_shared_storages(*this);
+    return binding.row.kernel(call);
+  }
   c10::SmallVector<Value, 4> values;
   for (int i = 0; i < arguments.size() && !binding.schema.arguments()[i].is_out(); ++i) {
     values.push_back(call[i]);
