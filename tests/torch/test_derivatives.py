@@ -1,4 +1,4 @@
-"""Higher and batched derivatives of operations that run whole, and tracing."""
+"""The gradients that are not PyTorch's own, and tracing."""
 
 import copy
 
@@ -49,6 +49,33 @@ def test_create_graph_after_autocast_has_ended():
     expected = torch.autograd.grad(total, x, retain_graph=True)
     assert_close(torch.autograd.grad(total, x, create_graph=True), expected, 0.01)
     assert not torch.is_autocast_enabled(DEVICE)
+
+
+def test_create_graph_after_freezing():
+    layer, x = nn.GRU(2, 2).to(DEVICE), torch.randn(2, 1, 2, device=DEVICE, requires_grad=True)
+    total = layer(x)[0].sum()
+    expected = torch.autograd.grad(total, x, retain_graph=True)
+    layer.requires_grad_(False)
+    assert_close(torch.autograd.grad(total, x, create_graph=True), expected)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y: y.add_(7),
+        lambda y: y[0].add_(7),
+        lambda y: y.detach().copy_(torch.zeros(2, 3)),
+        lambda y: y.detach()[0].zero_(),
+        lambda y: y.index_put_([torch.tensor([1])], y.new_zeros([])),
+    ],
+)
+def test_writing_to_the_result_of_relu6_in_place(write):
+    def function(x):
+        y = F.relu6(x + 0, inplace=True)
+        write(y)
+        return y
+
+    check(function, torch.tensor([[-1.0, 2, 7], [3, 8, 1]], requires_grad=True))
 
 
 def test_batched_seeds():

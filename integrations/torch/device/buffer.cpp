@@ -88,6 +88,20 @@ void Buffer::move_to(Array copy, Ints strides) {
   start_move(Holding(std::move(copy), strides));
 }
 
+void Buffer::lend() {
+  const std::scoped_lock lock(mutex_);
+  is_lent_ = true;
+}
+
+void Buffer::unshare() {
+  const std::scoped_lock lock(mutex_);
+  if (!is_lent_) return;
+  finish_move();
+  now_ = Holding(op<"clone">(now_.array), now_.seeming);
+  before_ = {};
+  is_lent_ = false;
+}
+
 Array Buffer::blank_vector(anydnn_dtype type) const {
   const auto count = static_cast<int64_t>((bytes_ + size_of(type) - 1) / size_of(type));
   return op<"empty">(Dims{count}, type, device_);

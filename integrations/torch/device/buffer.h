@@ -27,6 +27,11 @@ class Buffer {
   /// The same, for a copy of the present values in another order.
   void move_to(Array copy, Ints strides);
 
+  /// Says that another buffer holds these elements too, and must not see later writes.
+  void lend();
+  /// Comes before any write.
+  void unshare();
+
   void* const address;
 
  private:
@@ -50,6 +55,7 @@ class Buffer {
   const size_t bytes_;
   anydnn_device* const device_;
   std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
+  bool is_lent_ = false;
   Holding now_;
   Holding before_;  // kept until a move has run, so that a lack of memory cannot cost a weight
 };

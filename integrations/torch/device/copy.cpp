@@ -49,6 +49,7 @@ void download(const at::Tensor& target, const at::Tensor& source) {
 
 void copy_to_device(const at::Tensor& target, const at::Tensor& source) {
   anydnn_device* device = open_device(target.device().index());
+  spare_snapshots(target);
   const Array values =
       is_ours(source) ? array_of(source) : upload(source.to(target.scalar_type()), device);
   // A copy that keeps the order that PyTorch sees keeps the order in memory too.

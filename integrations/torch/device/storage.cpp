@@ -204,4 +204,17 @@ at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device) {
   return tensor;
 }
 
+at::TensorBase snapshot_of(const at::TensorBase& tensor) {
+  buffer_of(*tensor.storage().unsafeGetStorageImpl()).lend();
+  return tensor_of(array_of(tensor), tensor.strides(), tensor.device().index());
+}
+
+void spare_snapshots(const at::TensorBase& tensor) {
+  if (!tensor.is_privateuseone() || tensor.numel() == 0) return;
+  refuse_forked_child();
+  const c10::StorageImpl& storage = *tensor.storage().unsafeGetStorageImpl();
+  Buffer* own = own_buffer(storage);
+  (own != nullptr ? *own : find_address(storage.data()).buffer).unshare();
+}
+
 }  // namespace anydnn_torch

@@ -40,5 +40,10 @@ void adopt(const c10::StorageImpl& storage, Array array, Ints strides);
 void overwrite(const at::TensorBase& tensor, const Array& values, Taken& taken);
 /// A new tensor that has adopted `array`.
 at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device);
+/// The present values of a tensor that fills its storage, for reading. They are copied only if the
+/// tensor is written to later.
+at::TensorBase snapshot_of(const at::TensorBase& tensor);
+/// Must come before a tensor is written to.
+void spare_snapshots(const at::TensorBase& tensor);
 
 }  // namespace anydnn_torch

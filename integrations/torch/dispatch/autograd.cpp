@@ -123,7 +123,9 @@ variable_list composed_gradients(const History& history, const variable_list& se
   const at::AutoGradMode recording(true);
   // The pass must end at aliases. It would otherwise run the inputs' hooks a second time, and
   // count twice what reaches one input through another.
-  const variable_list aliases = c10::fmap(history.inputs, std::mem_fn(&at::Tensor::alias));
+  const variable_list aliases = c10::fmap(history.inputs, [](const at::Tensor& x) {
+    return x.requires_grad() ? x.alias() : x.detach().requires_grad_();  // it was frozen since
+  });
   const torch::jit::Stack stack = compose_again(history, aliases);
   variable_list roots, root_seeds;
   for (size_t i = 0; i < seeds.size(); ++i) {
@@ -203,9 +205,10 @@ void run_with_history(const Binding& binding, const c10::OperatorHandle& op,
 struct Hardtanh : torch::autograd::Function<Hardtanh> {
   static at::Tensor forward(AutogradContext* context, at::Tensor x, double low, double high) {
     Taken taken;
+    spare_snapshots(x);
     overwrite(x, op<"hardtanh">(array_of(x), low, high), taken);
     context->mark_dirty({x});
-    context->save_for_backward({x});
+    context->save_for_backward({snapshot_of(x)});  // PyTorch lets scripts write to the result
     context->saved_data["bounds"] = std::vector{low, high};
     return x;
   }
@@ -226,7 +229,8 @@ struct Hardtanh : torch::autograd::Function<Hardtanh> {
       return bound == std::round(bound) && std::abs(bound) <= 256;
     };
     if (!needs_gradient(arguments) || !is_plain(keys, arguments) || !is_exact(low) ||
-        !is_exact(high) || x.is_leaf() || x.is_view() || x.dim() > ANYDNN_MAX_RANK) {
+        !is_exact(high) || x.is_leaf() || x.is_view() || x.numel() == 0 || !fills_storage(x) ||
+        x.dim() > ANYDNN_MAX_RANK) {
       return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
     }
     apply(x, low, high);

@@ -125,6 +125,10 @@ void follow_determinism() {
 
 Results Frame::run() {
   follow_determinism();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::AliasInfo* alias = binding.schema.arguments()[i].alias_info();
+    if (alias != nullptr && alias->isWrite()) for_each_tensor(arguments[i], spare_snapshots);
+  }
   Call call(*this);
   if (!binding.operation) {
     if (binding.schema.is_mutable()) settle_shared_storages(*this);
