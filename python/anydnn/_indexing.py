@@ -26,6 +26,8 @@ def write(x: anydnn.Tensor, key: Any, value: Any) -> None:
     if indices:
         ops.index_put_(view, value.to(x.dtype), indices)
     else:
+        while value.ndim > view.ndim and value.shape[0] == 1:
+            value = value[0]
         view.copy_(value)
 
 

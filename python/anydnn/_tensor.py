@@ -56,12 +56,13 @@ class Tensor(ops.Methods):
         self.requires_grad = enabled
         return self
 
-    def to(self, target: _core.Device | str | DType) -> Tensor:
+    def to(self, target: _core.Device | DTypeLike) -> Tensor:
         """This tensor on a device or in a type, which is itself if nothing changes."""
-        if isinstance(target, DType):
-            return self if target is self.dtype else self.cast(target)
-        device = as_device(target)
-        return self if device == self.device else self.transfer(device)
+        if isinstance(target, _core.Device | str) and target not in DType.__members__:
+            device = as_device(target)
+            return self if device == self.device else self.transfer(device)
+        dtype = as_dtype(target)
+        return self if dtype is self.dtype else self.cast(dtype)
 
     channels_last = _functions.channels_last
     clamp = _functions.clamp

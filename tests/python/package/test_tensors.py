@@ -85,6 +85,17 @@ def test_a_tensor_acts_as_a_number_and_a_sequence():
         anydnn.Tensor([1])
 
 
+@pytest.mark.parametrize("dtype", [anydnn.float16, "float16", np.float16])
+def test_to_takes_a_type_in_any_form(dtype):
+    assert anydnn.ones(2).to(dtype).dtype is anydnn.float16
+
+
+def test_assignment_drops_leading_dimensions_of_one():
+    x = anydnn.zeros(2, 3)
+    x[0] = anydnn.ones(1, 3)
+    assert x.tolist() == [[1, 1, 1], [0, 0, 0]]
+
+
 def test_moving_and_casting(device):
     x = anydnn.tensor([1.5, -2], device=device)
     assert x.to(device) is x and x.to(anydnn.float32) is x
