@@ -78,7 +78,7 @@ def cases(n: Callable[[int], int]) -> dict[str, Case]:
             half,
         ),
         "attention_128": Case(
-            lambda *qkv: attend(*qkv, is_causal=True), [(2, 16, depth, 128)] * 3, half
+            lambda q, k, v: attend(q, k, v, is_causal=True), [(2, 16, depth, 128)] * 3, half
         ),
         "attention_f32": Case(attend, [(8, 12, n(500), 64)] * 3),
         "attention_one_query": Case(attend, [(1, 12, 1, 64), *[(1, 12, depth, 64)] * 2], half),

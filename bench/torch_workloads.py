@@ -220,8 +220,10 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(rows(True)):
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "torchvision"])
     for name in options.names or rows(True):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, context) as process:
             figures = process.submit(measure, name, options).result()
         print(json.dumps({"workload": name, "device": str(options.device), **figures}), flush=True)
 
