@@ -1,5 +1,3 @@
-// Updates are plain operations that end in one write to each tensor, so that the engine fuses
-// them into one kernel per parameter.
 #include "anydnn/optim.h"
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "anydnn/ops.h"
 #include "core/fail.h"
 #include "nn/state.h"
+#include "ops/updates.h"
 
 namespace anydnn::optim {
 namespace {
@@ -24,10 +23,20 @@ DType state_type(const Tensor& parameter) {
   return parameter.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
 }
 
-/// `amount`, or zero where there is a condition and it is false.
-Tensor only_if(const Tensor& condition, const Tensor& amount) {
-  return condition.defined() ? where(condition.to(amount.device()), amount, 0) : amount;
-}
+/// Whether to leave a step out, worked out once for each device.
+class Skip {
+ public:
+  explicit Skip(const Tensor& condition) : condition_(condition) {}
+
+  Tensor on(Device device) {
+    if (!condition_.defined()) return {};
+    if (!skip_.defined() || skip_.device() != device) skip_ = logical_not(condition_.to(device));
+    return skip_;
+  }
+
+ private:
+  Tensor condition_, skip_;
+};
 
 std::string state_name(size_t position, std::string_view name) {
   return text("{}.{}", position, name);
@@ -36,21 +45,9 @@ std::string state_name(size_t position, std::string_view name) {
 /// What AdamW derives from a step count, once for all the parameters that share the count.
 struct Corrections {
   Tensor steps;
-  Tensor rate;
+  Tensor scale;
   Tensor eps;
 };
-
-/// Folds both bias corrections into the learning rate and epsilon.
-Corrections corrections_after(const Tensor& steps, DType type, double learning_rate,
-                              const AdamWOptions& options) {
-  const Tensor count = steps.to(type) + 1;
-  // 1 - beta^count, without cancellation.
-  const auto bias = [&](double beta) { return -expm1(count * std::log(beta)); };
-  const Tensor root = sqrt(bias(options.beta2));
-  return {.steps = steps,
-          .rate = root / bias(options.beta1) * learning_rate,
-          .eps = root * options.eps};
-}
 
 }  // namespace
 
@@ -191,17 +188,12 @@ SGD::SGD(const std::vector<Tensor>& parameters, const SGDOptions& options)
 }
 
 void SGD::update(const std::vector<Slot*>& slots, const Tensor& condition) {
+  Skip skip(condition);
   for (const Slot* slot : slots) {
     const Tensor& parameter = slot->parameter;
-    const DType type = state_type(parameter);
-    Tensor direction = parameter.grad().to(type);
-    if (slot->weight_decay != 0) direction = direction + parameter.to(type) * slot->weight_decay;
-    if (options_.momentum != 0) {
-      const Tensor& velocity = slot->moments[0];
-      add_(velocity, only_if(condition, direction - velocity * (1 - options_.momentum)));
-      direction = options_.nesterov ? direction + velocity * options_.momentum : velocity;
-    }
-    sub_(parameter, only_if(condition, direction * learning_rate()));
+    ops::kSgd.all(parameter, parameter.grad(), skip.on(parameter.device()), learning_rate(),
+                  slot->weight_decay, slot->moments.empty() ? Tensor() : slot->moments[0],
+                  options_.momentum, 0.0, options_.nesterov, false);
   }
 }
 
@@ -216,27 +208,21 @@ AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options)
 
 void AdamW::update(const std::vector<Slot*>& slots, const Tensor& condition) {
   std::vector<Corrections> known;
+  Skip skip(condition);
   for (Slot* slot : slots) {
     const Tensor& parameter = slot->parameter;
     const DType type = state_type(parameter);
     auto shared = std::ranges::find_if(known, [&](const Corrections& corrections) {
-      return corrections.steps.impl() == slot->steps.impl() && corrections.rate.dtype() == type;
+      return corrections.steps.impl() == slot->steps.impl() && corrections.scale.dtype() == type;
     });
     if (shared == known.end()) {
-      shared =
-          known.insert(shared, corrections_after(slot->steps, type, learning_rate(), options_));
+      const std::vector<Tensor> made = ops::kAdamCorrections.all(
+          slot->steps.to(type) + 1, options_.beta1, options_.beta2, options_.eps);
+      shared = known.insert(shared, {slot->steps, made[0], made[1]});
     }
-
-    const Tensor gradient = parameter.grad().to(type);
-    const Tensor& mean = slot->moments[0];
-    const Tensor& mean_square = slot->moments[1];
-    add_(mean, only_if(condition, (gradient - mean) * (1 - options_.beta1)));
-    add_(mean_square, only_if(condition, (square(gradient) - mean_square) * (1 - options_.beta2)));
-    Tensor change = mean / (sqrt(mean_square) + shared->eps) * shared->rate;
-    if (slot->weight_decay != 0) {
-      change = change + parameter.to(type) * (learning_rate() * slot->weight_decay);
-    }
-    sub_(parameter, only_if(condition, change));
+    ops::kAdam.all(parameter, parameter.grad(), skip.on(parameter.device()), learning_rate(),
+                   slot->weight_decay, slot->moments[0], slot->moments[1], Tensor(), options_.beta1,
+                   options_.beta2, shared->scale, shared->eps, true);
   }
 }
 

@@ -1,5 +1,7 @@
 // One parameter's step under an optimiser whose state the caller keeps, as PyTorch's fused ones do.
 // Each takes (parameter, gradient, skip, rate, weight_decay, ...), and fuses into one kernel.
+#include "ops/updates.h"
+
 #include <cmath>
 
 #include "ops/lowering.h"
@@ -93,7 +95,8 @@ std::vector<Tensor> adam(const Arguments& call) {
 
   const Array gradient = update.gradient(!decoupled);
   const Array first = mean + (gradient - mean) * (1 - call.real(8));
-  Array second = mean_square + (square(gradient) - mean_square) * (1 - call.real(9));
+  // In this form an overflow stays infinite, and never turns into NaN.
+  Array second = mean_square * call.real(9) + square(gradient) * (1 - call.real(9));
   update.store(mean, first);
   update.store(mean_square, second);
   if (peak.defined()) {
@@ -114,6 +117,8 @@ std::vector<Tensor> adagrad(const Arguments& call) {
   update.store(total, next);
   return update.finish(update.parameter() - change * update.rate());
 }
+
+}  // namespace
 
 const Operation kSgd({
     .name = "sgd_step_",
@@ -148,5 +153,4 @@ const Operation kAdagrad({
     .compose = adagrad,
 });
 
-}  // namespace
 }  // namespace anydnn::ops

@@ -253,5 +253,15 @@ TEST(LossScaler, RefusesMisuse) {
   EXPECT_REFUSES(scaler.unscale(optimizer), "already");
 }
 
+TEST(AdamW, AGradientWhoseSquareOverflowsLeavesTheParameterFinite) {
+  const Tensor parameter = parameter_of({1});
+  optim::AdamW optimizer({parameter}, {.weight_decay = 0});
+  for (float gradient : {1e30f, 1.0f, 1.0f}) {
+    parameter.set_grad(full({1}, gradient));
+    optimizer.step();
+  }
+  EXPECT_EQ(parameter.item(), 1);
+}
+
 }  // namespace
 }  // namespace anydnn

@@ -36,6 +36,20 @@ bool register_decomposition(const c10::OperatorHandle& op) {
   return stack[0].toBool();
 }
 
+/// What is not contiguous stays so. A gradient, such as that of `det` in PyTorch 2.11, may tell
+/// from the device's tensor which way the CPU's kernel went.
+std::vector<at::Tensor> to_cpu(at::TensorList tensors) {
+  std::vector<at::Tensor> copies;
+  for (const at::Tensor& tensor : tensors) {
+    at::Tensor& copy = copies.emplace_back(tensor.cpu());
+    if (tensor.is_contiguous() || !copy.is_contiguous()) continue;
+    std::vector<int64_t> with_gaps = copy.sizes().vec();
+    with_gaps.push_back(2);
+    copy = copy.new_empty(with_gaps).select(-1, 0).copy_(copy);
+  }
+  return copies;
+}
+
 void without_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   if (register_decomposition(op)) {
     return op.callBoxedForDispatchKey(c10::DispatchKey::PrivateUse1, *stack);
@@ -63,6 +77,8 @@ std::map<std::string, int64_t> fallback_counts() {
   const std::scoped_lock lock(counts_mutex);
   return counts;
 }
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) { m.impl("_to_cpu", to_cpu); }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, m) {
   m.fallback(torch::CppFunction::makeFromBoxedFunction<without_kernel>());
