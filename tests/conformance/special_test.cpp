@@ -32,7 +32,7 @@ Real bessel(int order, Real x) {
 /// The sum of (q + k)^-s: its first terms, then an integral with two corrections.
 Real hurwitz(Real s, Real q) {
   Real total = 0;
-  for (; q < 400; ++q) total += std::pow(q, -s);
+  while (q < 400) total += std::pow(q++, -s);
   const Real rest = s == 1 ? -std::log(q) : std::pow(q, 1 - s) / (s - 1);
   const Real corrections = s / (12 * q) - s * (s + 1) * (s + 2) / (720 * q * q * q);
   return total + rest + std::pow(q, -s) * (0.5L + corrections);

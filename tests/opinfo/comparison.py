@@ -20,6 +20,8 @@ def tolerances(op, dtype):
         return FLOAT32_TOLERANCE, FLOAT32_TOLERANCE
     rtol, atol = default_tolerances(dtype)
     for entry in op.decorators:
+        if getattr(entry, "device_type", None) not in (None, "cpu", "cuda"):
+            continue
         for decorator in getattr(entry, "decorators", [entry]):
             if type(decorator).__name__ in ("toleranceOverride", "precisionOverride"):
                 stated = decorator.d.get(dtype, 0)
@@ -53,7 +55,7 @@ def check_values(op, got, expected, compute_exact):
     check_kinds(got, expected)
     for i, (ours, theirs) in enumerate(zip(got, expected)):
         if not isinstance(ours, torch.Tensor):
-            if ours != theirs and not (ours != ours and theirs != theirs):
+            if ours != theirs:
                 raise Mismatch(f"result {i} is {ours}, expected {theirs}")
             continue
         rtol, atol = tolerances(op, ours.dtype)

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 DEVICE = "anydnn"
 DRAWS = 16
 SAMPLES_WITH_VARIANTS = 3
+REFUSALS = (AssertionError, IndexError, RuntimeError, TypeError, ValueError)
 
 UNINITIALISED = {
     *("empty", "empty_like", "empty_permuted", "empty_strided"),
@@ -115,9 +116,9 @@ class Trial:
         outputs = tree_leaves(results)
         if self.op.name in KEEPS_WIDE_STATISTICS:
             outputs = [x.to(outputs[0].dtype) for x in outputs]
-        if self.op.name not in ENDS_ON_THE_CPU:
-            if any(is_tensor(x) and x.device.type != device for x in outputs):
-                raise Mismatch("a result is not on the device")
+        strays = any(is_tensor(x) and x.device.type != device for x in outputs)
+        if strays and self.op.name not in ENDS_ON_THE_CPU:
+            raise Mismatch("a result is not on the device")
         inputs = [x for x in tree_leaves((args, kwargs)) if is_tensor(x) and x.requires_grad]
         if inputs and self.form != "out=" and self.op.name not in UNINITIALISED:
             outputs += gradients(self.sample.output_process_fn_grad(results), inputs)
@@ -142,7 +143,7 @@ class Trial:
         state = torch.get_rng_state()
         try:
             expected = self.run("cpu")
-        except Exception:
+        except REFUSALS:
             return False
         got = self.run(DEVICE)
         if self.op.name in UNINITIALISED:
@@ -217,7 +218,7 @@ def outcome(op, dtype, most):
                 result.trials += 1
             elif trial.form == "plain":
                 result.refused_by_cpu += 1
-        except Exception as error:
+        except REFUSALS as error:
             result.status = "wrong" if isinstance(error, Mismatch) else "raises"
             reason = str(error).partition("\n")[0]
             result.detail = f"{reason}\n{trial.form}: {trial.sample.summary()}"
