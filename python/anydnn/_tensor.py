@@ -58,7 +58,9 @@ class Tensor(ops.Methods):
 
     def to(self, target: _core.Device | DTypeLike) -> Tensor:
         """This tensor on a device or in a type, which is itself if nothing changes."""
-        if isinstance(target, _core.Device | str) and target not in DType.__members__:
+        if isinstance(target, _core.Device) or (
+            isinstance(target, str) and target not in DType.__members__
+        ):
             device = as_device(target)
             return self if device == self.device else self.transfer(device)
         dtype = as_dtype(target)
