@@ -56,12 +56,21 @@ const Operation kEmptyStrided({
         },
 });
 
+/// As in PyTorch, uint8 takes small negative numbers, so that -1 sets every bit.
+void check_fits(Scalar value, DType type) {
+  if (type == DType::Bool || type >= DType::Int64) return;
+  const double end = std::exp2(8 * size_of(type) - (type != DType::UInt8)),
+               number = value.as<double>();
+  require(number >= -end && number < end, "the value {} does not fit {}", number, type);
+}
+
 const Operation kFull({
     .name = "full",
     .signature = "ints shape, number value, dtype type, device device -> y",
     .forward =
         [](Forward& call) {
           Array result = allocate_shape(call.list(0), call.type(2), call.device(3));
+          check_fits(call.number(1), result.dtype);
           assign(result, call.number(1));
           return result;
         },

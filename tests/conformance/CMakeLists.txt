@@ -5,7 +5,7 @@ file(GLOB reference CONFIGURE_DEPENDS reference/*.cpp)
 target_sources(conformance PRIVATE ${reference})
 set_source_files_properties(${reference} compare.cpp transfer.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-# conformance_run(DEVICE VARIANT [VALIDATE] [FILTER pattern] [ENV NAME=value...]) runs the suite
+# conformance_run(DEVICE VARIANT [FILTER pattern] [anydnn_test's arguments...]) runs the suite
 # again. It waits for the device's plain run, whose compiled kernels it finds in the cache.
 function(conformance_run device variant)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "FILTER" "ENV")
@@ -29,11 +29,13 @@ conformance_run(cpu little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory
 conformance_run(vulkan plain VALIDATE)
 conformance_run(vulkan little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
 
-# Each feature off by itself. Without unified memory, lavapipe acts as a discrete card.
-foreach(feature matrix_units fp16 fp64 subgroups float_atomics fusion replay)
-  conformance_run(vulkan no_${feature} ENV ANYDNN_DISABLE=${feature})
+# Without unified memory, lavapipe acts as a discrete card.
+conformance_run(vulkan small_discrete_card VALIDATE
+  ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations ANYDNN_LIMITS=shared=16K,workgroup=256)
+conformance_run(vulkan bare ENV ANYDNN_DISABLE=matrix_units,fp16,fp64,subgroups,float_atomics)
+conformance_run(vulkan eager ENV ANYDNN_DISABLE=fusion,replay,tuning,vendor_libraries)
+
+foreach(feature matrix_units matrix_row_operations fp16 fp64 subgroups float_atomics fusion replay
+    tuning)
+  conformance_run(vulkan no_${feature} EXHAUSTIVE ENV ANYDNN_DISABLE=${feature})
 endforeach()
-conformance_run(vulkan no_tuning ENV ANYDNN_DISABLE=tuning,vendor_libraries)
-conformance_run(vulkan discrete_card VALIDATE
-  ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations)
-conformance_run(vulkan small ENV ANYDNN_LIMITS=shared=16K,workgroup=256)

@@ -60,6 +60,7 @@ TEST_F(Errors, WrongOption) {
   REFUSED(permute(x, {1, 1}), "permute", "1");
   REFUSED(slice(x, 0, 0, 2, 0), "slice", "0");
   REFUSED(as_strided(x, {2, 3}, {9, 1}, 0), "as_strided", "[9, 1]");
+  REFUSED(full({2}, 300, UInt8), "full", "300");
   REFUSED(topk(x, 9), "topk", "9");
   REFUSED(arange(0, 5, 0), "arange", "0");
   REFUSED(randint(7, 7, {2}), "randint", "7");

@@ -174,9 +174,17 @@ def gradients(results, inputs):
     return [*torch.autograd.grad(outputs, inputs, seeds, allow_unused=True, materialize_grads=True)]
 
 
+def names_another_gpu(sample):
+    """Where PyTorch has CUDA, `to` has such samples, and one backward pass cannot span two GPUs."""
+    arguments = tree_leaves((sample.args, sample.kwargs))
+    places = [x.device if is_tensor(x) else x for x in arguments]
+    return any(isinstance(x, torch.device) and x.type == "cuda" for x in places)
+
+
 def trials(op, dtype, most):
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     samples = [*op.sample_inputs("cpu", dtype, requires_grad=differentiable)]
+    samples = [x for x in samples if not (differentiable and names_another_gpu(x))]
     for sample in spaced(samples, most):
         yield Trial(op, sample)
     if differentiable:

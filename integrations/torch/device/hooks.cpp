@@ -1,5 +1,6 @@
 // What PyTorch asks of an accelerator: the current device, streams, events, pinned memory, timers.
 // A device runs its work in the order of the calls, so all its streams are one.
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
@@ -159,7 +160,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
     return new_generator(index);
   }
   bool isPinnedPtr(const void* data) const override {
-    return PinnedAllocator::instance().holds(data);
+    // Where PyTorch has CUDA, empty(pin_memory=True) takes CUDA's memory whatever the accelerator.
+    return PinnedAllocator::instance().holds(data) || at::detail::getCUDAHooks().isPinnedPtr(data);
   }
   c10::Allocator* getPinnedMemoryAllocator() const override { return &PinnedAllocator::instance(); }
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
