@@ -1,4 +1,5 @@
 // What the Python module torch.anydnn reaches as torch.ops.anydnn.
+#include <ATen/Context.h>
 #include <torch/library.h>
 
 #include "device/generator.h"
@@ -43,6 +44,13 @@ std::vector<std::string> describe(int64_t index) {
   return {info.id, info.name, info.driver};
 }
 
+void install() {
+  install_tables();
+  // is_pinned() asks only a device that ATen has initialised. Its own allocation of pinned memory
+  // would do that, but goes to CUDA where there is one.
+  at::globalContext().lazyInitDevice(kAnydnn);
+}
+
 at::Generator generator(int64_t index) { return default_generator(checked_index(index)); }
 int64_t count_devices() { return device_count(); }
 void seed(int64_t bits) { seed_all(bits); }
@@ -50,7 +58,7 @@ void seed(int64_t bits) { seed_all(bits); }
 }  // namespace
 
 TORCH_LIBRARY(anydnn, m) {
-  m.def("install", TORCH_FN(install_tables));
+  m.def("install", TORCH_FN(install));
   m.def("decompose(str name) -> bool");  // implemented in Python
   m.def("counters", TORCH_FN(counters));
   m.def("device_count", TORCH_FN(count_devices));

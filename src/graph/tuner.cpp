@@ -20,8 +20,7 @@ constexpr std::string_view kCacheKind = "tuning";
 /// What a plan leaves untuned in this time waits for another plan or process.
 constexpr double kSecondsPerPlan = 30;
 /// Some drivers compile one kernel at a time. They get only the best guesses.
-constexpr double kSlowSecondsPerKernel = 0.15;
-constexpr size_t kCandidatesWhenSlow = 4;
+constexpr size_t kCandidatesInTurn = 4;
 
 }  // namespace
 
@@ -68,12 +67,7 @@ void Tuner::tune(std::span<const Task* const> tasks) {
   std::vector<Digest> keys;
   std::vector<Contest> contests;
   auto hold_contests = [&] {
-    const double start = runtime::profile_clock();
-    const uint64_t compiled_before = gpu_.totals().kernels_compiled;
     Contest::compile(gpu_, contests);
-    const auto compiled = static_cast<double>(gpu_.totals().kernels_compiled - compiled_before);
-    if (compiled > kCandidatesWhenSlow)
-      seconds_per_kernel_ = (runtime::profile_clock() - start) / compiled;
     for (size_t i = 0; i < contests.size() && runtime::profile_clock() < deadline; ++i) {
       const std::optional<kernels::Candidate> fastest = contests[i].run();
       if (!fastest) continue;
@@ -92,17 +86,14 @@ void Tuner::tune(std::span<const Task* const> tasks) {
     if (candidates.size() == 1) continue;
     const Digest key = key_of(*task->anchor, candidates);
     if (winner(key) || !seen.insert(key).second) continue;
-    const bool is_slow = gpu_.info().is_gpu && seconds_per_kernel_ > kSlowSecondsPerKernel;
-    const size_t entrants = std::min(candidates.size(), is_slow ? kCandidatesWhenSlow : SIZE_MAX);
+    const bool in_turn = !gpu_.compiles_in_parallel();
+    const size_t entrants = std::min(candidates.size(), in_turn ? kCandidatesInTurn : SIZE_MAX);
     Contest contest(gpu_, *task->anchor, std::span(candidates).first(entrants));
     if (!contest.is_worthwhile()) continue;
     keys.push_back(key);
     contests.push_back(std::move(contest));
     // Enough are compiled together to keep all cores busy, and few enough to keep the deadline.
-    if (is_slow || seconds_per_kernel_ == 0 ||
-        contests.size() >= std::thread::hardware_concurrency()) {
-      hold_contests();
-    }
+    if (in_turn || contests.size() >= std::thread::hardware_concurrency()) hold_contests();
   }
   hold_contests();
 }

@@ -28,7 +28,6 @@ class Tuner {
   std::optional<kernels::Candidate> winner(Digest key);
 
   runtime::Gpu& gpu_;
-  double seconds_per_kernel_ = 0;  // to compile many at once; 0 until it is known
   std::unordered_map<Digest, std::optional<kernels::Candidate>, Digest::Hash> winners_;
 };
 

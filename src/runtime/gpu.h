@@ -77,6 +77,8 @@ class Gpu : public Device {
   /// Names the chip, driver and capabilities, for keys in the disk cache.
   virtual const std::string& identity() const = 0;
 
+  virtual bool compiles_in_parallel() const { return true; }
+
   /// Null unless the device can run a LibraryCall.
   virtual const NativeApi* native_api() const { return nullptr; }
 

@@ -20,6 +20,7 @@ enum class Quirk : uint8_t {
   AlwaysWidestSubgroups,
   UnderstatesKernelThreads,
   CrashesInParallelBuilds,
+  BuildsOneAtATime,
 };
 
 struct DriverFacts {

@@ -161,10 +161,11 @@ def test_a_loop_that_never_reads_holds_bounded_memory():
         with counted() as added:
             for _ in range(steps):
                 step(1e-3)
-        assert added["host_syncs"] == 0
-        return torch.anydnn.max_memory_allocated(), added["plans_built"]
+        return torch.anydnn.max_memory_allocated(), added
 
-    peak(60)
+    for _ in range(4):  # until every plan is tuned, which waits for the device
+        peak(60)
     short, _ = peak(60)
-    long, plans = peak(600)
-    assert long <= 1.1 * short and plans <= 3
+    long, added = peak(600)
+    assert long <= 1.1 * short and added["plans_built"] <= 3
+    assert added["host_syncs"] == 0

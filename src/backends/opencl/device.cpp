@@ -33,6 +33,9 @@ class OpenclDevice final : public runtime::Gpu {
   }
 
   const std::string& identity() const override { return chip_.identity; }
+  bool compiles_in_parallel() const override {
+    return !chip_.quirks.has(runtime::Quirk::BuildsOneAtATime);
+  }
 
   std::unique_ptr<runtime::Memory> allocate(uint64_t bytes) override {
     bytes = std::max<uint64_t>(bytes, 1);

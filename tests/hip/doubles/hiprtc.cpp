@@ -35,7 +35,8 @@ bool compile(_hiprtcProgram& program, const std::string& target, int threads) {
   const std::string stem = std::string(folder) + "/kernel";
   std::ofstream(stem + ".cpp") << program.source << "EXPORT_KERNEL(run)\n";
   std::ostringstream command;
-  command << HOST_COMPILER " -std=c++17 -O0 -w -pipe -shared -fPIC -fvisibility=hidden -nostdlib"
+  command << "PATH=\"$PATH:/usr/bin\" "  // tests of discovery hide the assembler too
+          << HOST_COMPILER " -std=c++17 -O0 -w -pipe -shared -fPIC -fvisibility=hidden -nostdlib"
           << " -fno-exceptions -fno-asynchronous-unwind-tables -ffp-contract=off"
           << " -include '" BUILTINS_HEADER "' " << chip.features << " -DWAVE=" << chip.wave
           << " -DTHREADS=" << threads << " '-DTARGET=\"" << target << "\"' " << stem << ".cpp -o "

@@ -51,6 +51,7 @@ def test_they_do_not_without_updates(ranks):
 
 def test_a_group_that_names_no_back_end_serves_the_device_and_the_cpu(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.anydnn.init()  # until then, a GPU of PyTorch's own would be the accelerator
     dist.init_process_group(init_method=(tmp_path / "store").as_uri(), rank=0, world_size=1)
     try:
         for device in ("anydnn", "cpu"):
