@@ -56,12 +56,14 @@ const Operation kEmptyStrided({
         },
 });
 
-/// As in PyTorch, uint8 takes small negative numbers, so that -1 sets every bit.
+/// Refuses a number that would wrap. As in PyTorch, uint8 takes -1 for all bits set.
 void check_fits(Scalar value, DType type) {
-  if (type == DType::Bool || type >= DType::Int64) return;
-  const double end = std::exp2(8 * size_of(type) - (type != DType::UInt8)),
-               number = value.as<double>();
-  require(number >= -end && number < end, "the value {} does not fit {}", number, type);
+  const bool saturates = type == DType::Int32 && is_floating(value.dtype());
+  if (type == DType::Bool || type >= DType::Int64 || saturates) return;
+  const double end = std::exp2(8 * size_of(type) - (type != DType::UInt8));
+  const auto number = value.as<double>();
+  require(std::isnan(number) || (number >= -end && number < end), "the value {} does not fit {}",
+          number, type);
 }
 
 const Operation kFull({
