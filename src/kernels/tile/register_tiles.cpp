@@ -145,7 +145,7 @@ class RegisterTiles : public Tiles {
 
   Fragment factor_in_registers(const Fragment& fragment) const override {
     const Spread &left = layout_.left, &result = layout_.result;
-    const Values own = encode(b_, fragment, format_.input);
+    Values own = encode(b_, fragment, format_.input);
     if (left.element_steps == result.element_steps) return own;
     // Each half of the team has half of a row, and both need all of it.
     const int half = format_.team / 2;

@@ -209,6 +209,7 @@ void lower_weight_gradient(const Depthwise& conv, const Program& program, Loweri
     const std::vector<Stencil::Pixel> pixels = stencil.results(block);
     const bool overhangs =
         stencil.blocks() * std::ssize(pixels) * conv.y_channels() != conv.y.layout.numel();
+    gradients.reserve(pixels.size());
     for (const Stencil::Pixel& pixel : pixels) {
       gradients.push_back(
           load_or_zero(b, conv.y, pixel.index * channels + channel, width, pixel.valid));
