@@ -44,11 +44,11 @@ std::vector<std::string> describe(int64_t index) {
   return {info.id, info.name, info.driver};
 }
 
-void install() {
-  install_tables();
+std::vector<std::string> install() {
   // is_pinned() asks only a device that ATen has initialised. Its own allocation of pinned memory
   // would do that, but goes to CUDA where there is one.
   at::globalContext().lazyInitDevice(kAnydnn);
+  return install_tables();
 }
 
 at::Generator generator(int64_t index) { return default_generator(checked_index(index)); }
