@@ -5,7 +5,6 @@
 
 #include "anydnn/module.h"
 #include "anydnn/ops.h"
-#include "anydnn/profile.h"
 #include "bench/row.h"
 #include "graph/testing.h"
 
@@ -13,14 +12,13 @@ namespace anydnn::bench {
 namespace {
 
 constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
-constexpr int kProfileRows = 200;
 constexpr int kMostWarmUps = 50;
 constexpr double kSettlingMs = 1000;
 constexpr double kMostQuietMs = 10'000;  // spares slow devices
 
-std::vector<Row> all_rows() {
+std::vector<Row> all_rows(bool float32 = false) {
   std::vector<Row> rows = kernel_rows();
-  for (Row& row : workload_rows()) rows.push_back(std::move(row));
+  for (Row& row : workload_rows(float32)) rows.push_back(std::move(row));
   return rows;
 }
 
@@ -50,25 +48,33 @@ double warm_up(const Job& job, Device device, int steps, int quiet_batches) {
   return ms;
 }
 
-/// A batch is long enough to hide the wait that ends it. That of a kernel row has at least 100
-/// launches, unless those would take more than a second.
+/// A batch is long enough to hide the wait that ends it. A kernel row's batches have over 100
+/// launches in all, unless each batch would take more than a second.
 int steps_per_batch(bool is_kernel, double ms) {
-  const double steps = is_kernel ? std::max(std::min(100.0, 1000 / ms), 30 / ms) : 150 / ms;
+  const double steps = is_kernel ? std::max(std::min(7.0, 1000 / ms), 30 / ms) : 150 / ms;
   return static_cast<int>(std::clamp(steps + 0.5, 1.0, 2000.0));
 }
 
-Result measure(const Row& row, Device device, Size size, bool profile) {
+Result measure(const Row& row, Device device, const Options& options) {
   manual_seed(0);
   graph::testing::set_waits_for_libraries(true);  // so that warming up ends with their verdicts
   const nn::BuildOn here(device);
-  const Job job = row.prepare(device, size);
+  const Job job = row.prepare(device, options.size);
   const bool is_kernel = job.flops > 0 || job.bytes > 0;
 
-  const bool full = size == Size::Full;
-  const int steps = full ? steps_per_batch(is_kernel, warm_up(job, device, 1, kQuietSteps)) : 2;
-  warm_up(job, device, steps, full ? 3 : 1);
+  const bool full = options.size == Size::Full || options.turn;
+  int steps = 2;
+  if (full) {
+    steps = steps_per_batch(is_kernel, warm_up(job, device, 1, kQuietSteps));
+    warm_up(job, device, steps, 3);
+    if (options.turn) options.turn(true);
+    steps = steps_per_batch(is_kernel, time_batch(job, device, steps));
+  }
+  warm_up(job, device, steps, full && is_kernel ? 3 : 1);
   // A GPU that sat idle while kernels compiled can run several times slower at first.
-  for (double busy = 0; full && busy < kSettlingMs;) busy += steps * time_batch(job, device, steps);
+  for (double busy = 0; full && !options.turn && busy < kSettlingMs;) {
+    busy += steps * time_batch(job, device, steps);
+  }
 
   device.reset_peak_memory();
   const uint64_t launched_before = device.counters().kernels_launched;
@@ -79,21 +85,27 @@ Result measure(const Row& row, Device device, Size size, bool profile) {
     throw Error(ErrorKind::Internal, "the engine merged launches, so their time would mislead");
   }
 
+  std::vector<KernelTime> kernels;
+  if (options.profile) {
+    Profile profile(device);
+    time_batch(job, device, steps);
+    kernels = profile.kernels();
+  }
+  if (options.turn) options.turn(false);
+
+  const std::vector<double> in_order = times;
   std::ranges::sort(times);
   Result result = {.name = row.name,
                    .ms = times[times.size() / 2],
                    .fastest_ms = times.front(),
                    .slowest_ms = times.back(),
+                   .batches_ms = in_order,
                    .peak_bytes = counters.peak_bytes_in_use,
-                   .check = job.check()};
+                   .check = job.check(),
+                   .profile = kernels,
+                   .steps_per_batch = steps};
   if (job.flops > 0) result.tflops = job.flops / result.ms / 1e9;
   if (job.bytes > 0) result.gigabytes_per_second = job.bytes / result.ms / 1e6;
-  if (profile) {
-    Profile kernels(device);
-    time_batch(job, device, steps);
-    result.profile =
-        row.name + ", " + std::to_string(steps) + " steps\n" + kernels.table(kProfileRows);
-  }
   return result;
 }
 
@@ -105,13 +117,17 @@ std::vector<std::string> row_names() {
   return names;
 }
 
-Result run(std::string_view name, Device device, Size size, bool profile) {
+std::string kind_of(std::string_view name) {
+  return std::ranges::count(kernel_rows(), name, &Row::name) > 0 ? "kernel" : "workload";
+}
+
+Result run(std::string_view name, Device device, const Options& options) {
   std::string known;
-  for (const Row& row : all_rows()) {
+  for (const Row& row : all_rows(options.float32)) {
     known += " " + row.name;
     if (row.name != name) continue;
     try {
-      return measure(row, device, size, profile);
+      return measure(row, device, options);
     } catch (const Error& error) {
       throw Error(error.kind(), "bench " + row.name + ": " + error.what());
     }

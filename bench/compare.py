@@ -1,141 +1,118 @@
-"""Times the nine whole steps through each interface, beside PyTorch's own device.
+"""Times anydnn beside its peers, checks the results, and prints tables.
 
-    python bench/compare.py run figures.jsonl --devices vulkan cuda
+    python bench/compare.py run figures.jsonl kernels 'workloads/cpp:*,script:vulkan/*_train'
     python bench/compare.py report figures.jsonl --chart docs/speed.svg
+    python bench/compare.py list
 
-`run` writes each figure as it comes, and both commands print the table.
+`run` appends each figure to the file as it comes, and skips those that the file already has.
 """
 
 import argparse
 import json
+import math
 import os
-import statistics
-import subprocess
+import signal
 import sys
+import time
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
-SCRIPT = [sys.executable, str(Path(__file__).with_name("torch_workloads.py"))]
-PEER = "PyTorch"
-# Rounding in bfloat16 and other dropout masks move the tenth result by less.
-TOLERANCE = 0.05
+from comparison import figures, report, sections
+from comparison.pool import Figure, Pool
+from comparison.settings import CPU_DEVICES, GPU_DEVICES, VARIANTS, Settings
 
-Figure = dict[str, Any]
-Table = dict[str, dict[str, Figure]]  # by column, then by row
+
+def settings_of(options: argparse.Namespace) -> Settings:
+    on_cpu = options.peer == "cpu"
+    options.devices = options.devices or (CPU_DEVICES if on_cpu else GPU_DEVICES)
+    options.small |= on_cpu
+    options.float32 |= on_cpu
+    for device in options.devices:
+        if device.partition("-")[2] not in ["", *VARIANTS]:
+            sys.exit(f"'{device}' is no device; one may end in -{', -'.join(VARIANTS)}")
+    return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+
+
+def tuning_lock() -> Path:
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("ANYDNN_CACHE_DIR") or caches / "anydnn")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / "tuning.lock"
 
 
 def run(options: argparse.Namespace) -> None:
-    size = ["--small"] if options.small else []
-    with options.figures.open("w") as file:
+    settings, start = settings_of(options), time.monotonic()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # which ends the workers
+    with options.figures.open("a") as file:
+        kept = map(json.loads, options.figures.read_text().splitlines())
+        done = {(old["section"], old["column"], old["row"]) for old in kept if "error" not in old}
 
-        def measure(column: str, command: list[str], device: str = "cpu") -> list[str]:
-            environment = os.environ | {"ANYDNN_DEVICE": device}
-            names = []
-            with subprocess.Popen(command + size, stdout=subprocess.PIPE, env=environment) as child:
-                for line in child.stdout or []:
-                    figure = json.loads(line)
-                    names.append(figure["workload"])
-                    print(json.dumps({"column": column} | figure), file=file, flush=True)
-            if child.returncode != 0:
-                sys.exit(f"the column '{column}' failed")
-            return names
+        def record(figure: Figure) -> None:
+            print(json.dumps(figure), file=file, flush=True)
+            if figure["section"] != "operations" or "error" in figure:
+                name = f"{figure['section']}/{figure['column']}/{figure['row']}"
+                news = figure.get("error") or f"took {figure['took_s']} s"
+                print(f"{time.monotonic() - start:4.0f} s  {name}: {news}", file=sys.stderr)
 
-        rows = measure(PEER, [*SCRIPT, "--device", options.peer, *options.rows])
-        for device in options.devices:
-            measure(f"C++ on {device}", ["anydnn", "bench", "--json", *rows], device)
-            measure(f"Script on {device}", [*SCRIPT, *rows], device)
-            if options.compile:
-                measure(f"Compiled on {device}", [*SCRIPT, "--compile", *rows], device)
+        pool = Pool(record, options.cores, options.row_seconds, tuning_lock())
+        pool.run(sections.jobs(options.choices or ["*"], settings, done), options.seconds)
+    print_report(options)
 
 
-def read(path: Path) -> Table:
-    table: Table = {}
-    for figure in map(json.loads, path.read_text().splitlines()):
-        table.setdefault(figure["column"], {})[figure["workload"]] = figure
-    return table
-
-
-def speed_ups(table: Table, column: str) -> dict[str, float]:
-    """For each row that the column has, and their geometric mean if it has them all."""
-    ratios = {row: table[PEER][row]["ms"] / own["ms"] for row, own in table[column].items()}
-    if len(ratios) == len(table[PEER]):
-        ratios["geometric mean"] = statistics.geometric_mean(ratios.values())
-    return ratios
-
-
-def mebibytes(figure: Figure) -> str:
-    peak = figure["peak_bytes"] / 2**20 if "peak_bytes" in figure else figure.get("peak_mib")
-    return "" if peak is None else f", {peak:.0f} MiB"
-
-
-def print_table(table: Table) -> None:
-    def cell(column: str, row: str) -> str:
-        ratio, figure = speed_ups(table, column).get(row), table[column].get(row)
-        if ratio is None:
-            return ""
-        if figure is None:
-            return f"**{ratio:.2f}x**"
-        gain = "" if column == PEER else f" ({ratio:.1f}x)"
-        return f"{figure['ms']:.3g} ms{gain}{mebibytes(figure)}"
-
-    print("| Row |", " | ".join(table), "|")
-    print("|---" * (len(table) + 1) + "|")
-    for row in speed_ups(table, PEER):
-        print(f"| {row} |", " | ".join(cell(column, row) for column in table), "|")
-
-
-def disagreements(table: Table) -> list[str]:
-    """The C++ rows start from other weights, so only a script's results can be compared."""
-    found = []
-    for column, rows in table.items():
-        for row, figure in rows.items():
-            right = table[PEER][row]["tenth_result"]
-            got = figure.get("tenth_result", right)
-            if not abs(got - right) <= TOLERANCE * abs(right):
-                found.append(f"{column}, {row}: the tenth result is {got}, and PyTorch's {right}")
-    return found
-
-
-def draw(table: Table, path: Path) -> None:
-    from matplotlib import pyplot, rc_context
-
-    rows, columns = list(speed_ups(table, PEER)), [name for name in table if name != PEER]
-    figure, axes = pyplot.subplots(figsize=(8, 6), layout="constrained")
-    height = 0.8 / len(columns)
-    for number, column in enumerate(columns):
-        ratios = speed_ups(table, column)
-        places = [rows.index(row) - 0.4 + (number + 0.5) * height for row in ratios]
-        bars = axes.barh(places, list(ratios.values()), height, label=column)
-        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), rows)
-    axes.set_xlabel("Times as fast as eager PyTorch")
-    axes.invert_yaxis()
-    axes.legend()
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None})
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Times whole steps beside PyTorch's own device.")
-    parser.add_argument("command", choices=["run", "report"])
-    parser.add_argument("figures", type=Path, help="a file of JSON lines")
-    parser.add_argument("--devices", nargs="+", default=["vulkan"], help="anydnn's")
-    parser.add_argument("--peer", default="cuda", help="PyTorch's own device")
-    parser.add_argument("--rows", nargs="+", default=[])
-    parser.add_argument("--small", action="store_true", help="sizes for a software driver")
-    parser.add_argument("--compile", action="store_true", help="time torch.compile on anydnn too")
-    parser.add_argument("--chart", type=Path, help="a picture to write; needs matplotlib")
-    options = parser.parse_args()
-    if options.command == "run":
-        run(options)
-    table = read(options.figures)
-    print_table(table)
+def print_report(options: argparse.Namespace) -> None:
+    found = figures.read(options.figures)
+    ceilings = {kind: getattr(options, f"{kind}_ceiling") for kind in figures.CEILING_ROWS}
+    for name, section in found.items():
+        report.print_table(name, section, ceilings)
+    for name, section in found.items() if options.profile else []:
+        report.print_profiles(name, section)
     if options.chart:
-        draw(table, options.chart)
-    if wrong := disagreements(table):
-        sys.exit("\n".join(wrong))
+        if "workloads" not in found:
+            sys.exit(f"the chart is of the workloads, and {options.figures} has none")
+        report.draw(found["workloads"], options.chart)
+    if faults := report.faults(found):
+        sys.exit("\n".join(faults))
+
+
+def print_list(options: argparse.Namespace) -> None:
+    for choice in options.choices or ["*"]:
+        for section, column, rows in sections.chosen(choice, settings_of(options)):
+            print(f"{section}/{column.name}/{','.join(rows)}")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Times anydnn beside its peers.")
+    commands = parser.add_subparsers(required=True)
+    running = commands.add_parser("run", help="measure, and then report")
+    reporting = commands.add_parser("report", help="print the tables of a file")
+    listing = commands.add_parser("list", help="print sections, columns and rows")
+    for command, action in ((running, run), (reporting, print_report), (listing, print_list)):
+        command.set_defaults(action=action)
+        command.add_argument("--profile", action="store_true", help="each step's kernels too")
+    for add in (running.add_argument, reporting.add_argument):
+        add("figures", type=Path, help="a file of JSON lines")
+        add("--chart", type=Path, help="a picture of the workloads to write; needs matplotlib")
+        for kind, row in figures.CEILING_ROWS.items():
+            add(f"--{kind}-ceiling", type=float, metavar="RATE", help=f"else the best of {row}")
+    for add in (running.add_argument, listing.add_argument):
+        add("choices", nargs="*", metavar="SECTIONS[/COLUMNS[/ROWS]]", help="lists of globs")
+        add("--peer", default="cuda", help="PyTorch's own device; cpu implies --small --float32")
+        add("--devices", nargs="+", help=f"anydnn's; by default {' '.join(GPU_DEVICES)}")
+        add("--small", action="store_true", help="sizes for a CPU or a software driver")
+        add("--float32", action="store_true", help="no 16-bit steps or operations")
+        add("--seed", type=int, default=0, help="of the operations' sizes and strides")
+        add("--longer", type=float, default=1, help="times as many batches in Python's rows")
+        add("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    add = running.add_argument
+    add("--cores", type=int, default=len(os.sched_getaffinity(0)), help="to keep busy")
+    add("--seconds", type=float, default=math.inf, help="after which to stop and report")
+    add("--row-seconds", type=float, default=180, help="after which a row has failed")
+    return parser.parse_args()
 
 
 if __name__ == "__main__":
-    main()
+    arguments = parse()
+    try:
+        arguments.action(arguments)
+    except OSError as error:
+        sys.exit(str(error))

@@ -23,6 +23,6 @@ struct Row {
 };
 
 std::vector<Row> kernel_rows();
-std::vector<Row> workload_rows();
+std::vector<Row> workload_rows(bool float32 = false);
 
 }  // namespace anydnn::bench

@@ -165,13 +165,14 @@ def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[
 
     def forward(inputs: Tensor, labels: Tensor) -> Any:
         if not row.trains:
-            return model(inputs.to(row.precision))
+            return model(inputs.to(row.precision) if inputs.is_floating_point() else inputs)
         mixed = row.precision != torch.float32
         with torch.autocast(device.type, row.precision if mixed else None, enabled=mixed):
             return functional.cross_entropy(model(inputs), labels)
 
     run = torch.compile(forward, mode=compile_mode) if compile_mode else forward
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    fused = device.type != "vulkan"  # torchvulkan would run that on the CPU
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused or None)
     for batch in itertools.cycle(batches):
         result = run(*batch)
         if row.trains:

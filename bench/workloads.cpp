@@ -83,18 +83,18 @@ Job training(const std::shared_ptr<nn::Layer>& model, const MakeBatch& make_batc
   });
 }
 
-/// One image at a time, in float16.
-Job inference(Model (*make_model)(double momentum), Device device, Size size) {
+/// One image at a time.
+Job inference(Model (*make_model)(double momentum), DType type, Device device, Size size) {
   // With their initial statistics, the normalisations would shrink activations to zeros. A momentum
   // of 1 takes those of one batch.
   const std::shared_ptr<nn::Layer> model = make_model(1);
   const NoGrad calibrating;
   model->forward(images(8, size)(device).input);
   model->eval();
-  model->to(DType::Float16);
+  model->to(type);
   return cycling(images(1, size), device, [=](const Batch& batch) {
     const NoGrad no_grad;
-    Tensor logits = model->forward(batch.input.to(DType::Float16));
+    Tensor logits = model->forward(batch.input.to(type));
     std::vector<std::byte> answer(logits.numel() * size_of(logits.dtype()));
     logits.read(answer);  // a frame is done when the host holds its answer
     return logits;
@@ -109,17 +109,16 @@ Row vision_row(std::string name, Model (*make_model)(double momentum), int64_t b
           }};
 }
 
-Job gpt2_job(Device device, Size size) {
+Job gpt2_job(std::optional<DType> precision, Device device, Size size) {
   const GptSizes sizes =
       size == Size::Full ? GptSizes{50304, 1024, 768, 12, 12} : GptSizes{512, 64, 96, 3, 2};
-  return training(gpt(sizes), tokens(sizes.vocabulary, {8, sizes.context}), device,
-                  DType::BFloat16);
+  return training(gpt(sizes), tokens(sizes.vocabulary, {8, sizes.context}), device, precision);
 }
 
-Job lstm_job(Device device, Size size) {
+Job lstm_job(std::optional<DType> precision, Device device, Size size) {
   const int64_t words = size == Size::Full ? 10000 : 500;
   return training(lstm_language_model(words, size == Size::Full ? 650 : 65),
-                  tokens(words, {35, 20}), device, DType::BFloat16);
+                  tokens(words, {35, 20}), device, precision);
 }
 
 Job custom_cell_job(Device device, Size size) {
@@ -138,17 +137,19 @@ Job dense_job(Device device, Size size) {
 
 }  // namespace
 
-std::vector<Row> workload_rows() {
+std::vector<Row> workload_rows(bool float32) {
+  const std::optional<DType> mixed = float32 ? std::nullopt : std::optional(DType::BFloat16);
+  const DType narrow = float32 ? DType::Float32 : DType::Float16;
   return {
-      vision_row("resnet50_train", resnet50, 64, DType::BFloat16),
+      vision_row("resnet50_train", resnet50, 64, mixed),
       vision_row("resnet50_train_fp32", resnet50, 16, std::nullopt),
-      vision_row("mobilenet_v2_train", mobilenet_v2, 64, DType::BFloat16),
-      {"gpt2_train", gpt2_job},
-      {"lstm_train", lstm_job},
+      vision_row("mobilenet_v2_train", mobilenet_v2, 64, mixed),
+      {"gpt2_train", std::bind_front(gpt2_job, mixed)},
+      {"lstm_train", std::bind_front(lstm_job, mixed)},
       {"custom_cell_train", custom_cell_job},
       {"dense_train", dense_job},
-      {"resnet50_infer_1", std::bind_front(inference, resnet50)},
-      {"mobilenet_v2_infer_1", std::bind_front(inference, mobilenet_v2)},
+      {"resnet50_infer_1", std::bind_front(inference, resnet50, narrow)},
+      {"mobilenet_v2_infer_1", std::bind_front(inference, mobilenet_v2, narrow)},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "bench/bench.h"
@@ -19,6 +20,12 @@ using runtime::byte_count;
 /// A row whose choices never settle stops being run after this many rounds.
 constexpr int kMostTuningRounds = 10;
 
+void take_turn(bool begins) {
+  fmt::println("{}", begins ? "ready" : "done");
+  while (begins && std::getchar() != '\n' && std::feof(stdin) == 0 && std::ferror(stdin) == 0)
+    continue;
+}
+
 /// Runs `action` on each chosen row. One that fails is reported, and the others still run.
 template <typename Action>
 int for_each_row(const RowOptions& options, Action action) {
@@ -29,10 +36,14 @@ int for_each_row(const RowOptions& options, Action action) {
     require(std::ranges::count(known, name) > 0,
             "there is no row '{}'; `anydnn bench --list` names them", name);
   }
+  bench::Options how = {.size = options.small ? bench::Size::Small : bench::Size::Full,
+                        .float32 = options.float32,
+                        .profile = options.profile};
+  if (options.takes_turns) how.turn = take_turn;
   int status = 0;
   for (const std::string& name : names) {
     try {
-      action(name, options.small ? bench::Size::Small : bench::Size::Full);
+      action(name, how);
     } catch (const Error& error) {
       fmt::println(stderr, "anydnn: {}: {}", name, error.what());
       status = 1;
@@ -47,10 +58,15 @@ Json to_json(const bench::Result& result, Device device) {
               {"ms", result.ms},
               {"fastest_ms", result.fastest_ms},
               {"slowest_ms", result.slowest_ms},
+              {"batches_ms", result.batches_ms},
               {"peak_bytes", result.peak_bytes},
               {"check", result.check}};
   if (result.tflops) row["tflops"] = *result.tflops;
   if (result.gigabytes_per_second) row["gigabytes_per_second"] = *result.gigabytes_per_second;
+  const double steps = result.steps_per_batch;
+  for (const KernelTime& kernel : result.profile) {
+    row["profile"].push_back({kernel.name, kernel.launches / steps, 1e3 * kernel.seconds / steps});
+  }
   return row;
 }
 
@@ -61,35 +77,41 @@ std::string rate_of(const bench::Result& result) {
 
 }  // namespace
 
-int list_rows() {
-  for (const std::string& name : bench::row_names()) fmt::println("{}", name);
+int list_rows(bool as_json) {
+  for (const std::string& name : bench::row_names()) {
+    fmt::println("{}",
+                 as_json ? Json{{"name", name}, {"kind", bench::kind_of(name)}}.dump() : name);
+  }
   return 0;
 }
 
 int bench(Device device, const RowOptions& options) {
   bool needs_heading = !options.as_json;
-  return for_each_row(options, [&](const std::string& name, bench::Size size) {
+  return for_each_row(options, [&](const std::string& name, const bench::Options& how) {
     if (std::exchange(needs_heading, false)) {
       fmt::println("{} ({})\n{:32}{:>11}{:>11}{:>11}{:>13}{:>19}", device.id(), device.info().name,
                    "row", "median ms", "fastest", "slowest", "peak memory", "rate");
     }
-    bench::Result result = bench::run(name, device, size, options.profile);
-    fmt::print(stderr, "{}", result.profile);
+    bench::Result result = bench::run(name, device, how);
     if (options.as_json) return fmt::println("{}", to_json(result, device).dump());
     fmt::println("{:32}{:11.4f}{:11.4f}{:11.4f}{:>13}{:>19}", name, result.ms, result.fastest_ms,
                  result.slowest_ms, byte_count(result.peak_bytes), rate_of(result));
+    for (const KernelTime& kernel : result.profile) {
+      fmt::println("{:43.4f}{:11.4g} x {}", 1e3 * kernel.seconds / result.steps_per_batch,
+                   static_cast<double>(kernel.launches) / result.steps_per_batch, kernel.name);
+    }
   });
 }
 
 int tune(Device device, const RowOptions& options) {
   require(settings().enabled(Feature::Tuning), "tune: ANYDNN_DISABLE has turned tuning off");
-  return for_each_row(options, [&](const std::string& name, bench::Size size) {
+  return for_each_row(options, [&](const std::string& name, const bench::Options& how) {
     auto tuned = [&] { return device.counters().kernels_tuned; };
     const uint64_t at_start = tuned();
     bench::Result result;
     for (int round = 0; round < kMostTuningRounds; ++round) {
       const uint64_t before = tuned();
-      result = bench::run(name, device, size);
+      result = bench::run(name, device, how);
       if (tuned() == before) break;
     }
     fmt::println("{}: {} kernels tuned on {}, {:.4f} ms", name, tuned() - at_start, device.id(),

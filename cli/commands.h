@@ -18,8 +18,10 @@ struct RowOptions {
   bool small = false;
   bool as_json = false;
   bool profile = false;
+  bool float32 = false;
+  bool takes_turns = false;
 };
-int list_rows();
+int list_rows(bool as_json);
 int bench(Device device, const RowOptions& options);
 int tune(Device device, const RowOptions& options);
 

@@ -27,6 +27,7 @@ int run(int argc, char** argv) {
     CLI::App* command = device_command(name, description);
     command->add_option("name", rows.names, "Rows to run; all of them if none is named");
     command->add_flag("--small", rows.small, "Shrink the rows, to check that they work");
+    command->add_flag("--float32", rows.float32, "Run whole steps without 16-bit types");
     command->add_flag("--list", only_list, "Print the names of the rows");
     return command;
   };
@@ -36,7 +37,9 @@ int run(int argc, char** argv) {
   CLI::App* doctor_command = device_command("doctor", "Check a device against known answers");
   CLI::App* bench_command = row_command("bench", "Time kernels and whole training steps");
   bench_command->add_flag("--json", rows.as_json, "Print one JSON line per row");
-  bench_command->add_flag("--profile", rows.profile, "Also print each kernel's time, to stderr");
+  bench_command->add_flag("--profile", rows.profile, "Also print each kernel's time");
+  bench_command->add_flag("--turns", rows.takes_turns,
+                          "Print 'ready' and await a line before timing");
   CLI::App* tune_command = row_command("tune", "Tune the kernels of benchmark rows ahead of time");
   CLI::App* cache_command = app.add_subcommand("cache", "Show the cache of kernels and tunings");
   CLI::App* clear_command = cache_command->add_subcommand("clear", "Delete the cache's entries");
@@ -46,7 +49,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
-  if (only_list) return list_rows();
+  if (only_list) return list_rows(rows.as_json);
   if (*devices_command) return devices(as_json);
   if (*doctor_command) return doctor(device());
   if (*bench_command) return bench(device(), rows);

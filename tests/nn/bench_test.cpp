@@ -13,7 +13,7 @@ class BenchRow : public testing::TestWithParam<std::string> {};
 
 // run() throws if a kernel row's answer is wrong or a workload's is not finite.
 TEST_P(BenchRow, RunsAtSmallSize) {
-  const bench::Result result = bench::run(GetParam(), Device(), bench::Size::Small);
+  const bench::Result result = bench::run(GetParam(), Device(), {.size = bench::Size::Small});
   EXPECT_EQ(result.name, GetParam());
   EXPECT_GT(result.ms, 0);
   EXPECT_GT(result.peak_bytes, 0);
