@@ -11,7 +11,7 @@ namespace {
 
 bool is_gemm(const Node& node) {
   const PrimitiveKind kind = node.primitive.kind;
-  return kind == PrimitiveKind::Matmul || (takes_epilogue(kind) && !is_depthwise(node));
+  return kind == PrimitiveKind::Matmul || (takes_epilogue(kind) && !has_small_groups(node));
 }
 
 bool is_attention(const Node& node) { return node.primitive.kind >= PrimitiveKind::Attention; }
@@ -22,6 +22,8 @@ std::vector<Candidate> candidates(const Task& task, const Capabilities& capabili
   if (task.anchor && is_gemm(*task.anchor)) return gemm_candidates(*task.anchor, capabilities);
   if (task.anchor && is_attention(*task.anchor))
     return attention_candidates(*task.anchor, capabilities);
+  if (task.anchor && has_small_groups(*task.anchor))
+    return small_group_candidates(*task.anchor, capabilities);
   return {Candidate{}};
 }
 
@@ -33,7 +35,7 @@ void lower(const Task& task, const Candidate& candidate, Lowering& lowering) {
   }
   const Node& node = *task.anchor;
   if (is_gemm(node)) return lower_gemm(node, *task.program, candidate, lowering);
-  if (task.program) return lower_depthwise(node, *task.program, lowering);
+  if (task.program) return lower_small_groups(node, *task.program, candidate, lowering);
   if (is_attention(node)) return lower_attention(node, candidate, lowering);
   switch (node.primitive.kind) {
     case PrimitiveKind::Scatter:

@@ -22,7 +22,7 @@ Array elu(X x, double alpha) { return where(x > 0, x, expm1(x) * alpha); }
 Array elu_gradient(X g, X x, double alpha) { return where(x > 0, g, g * exp(x) * alpha); }
 Array normal_cdf(X x) { return erf(x * kInverseSqrt2) * 0.5 + 0.5; }
 Array gelu_gate(X x, X squared) { return sigmoid(x * (squared * kGeluCubic + kGeluLinear)); }
-Array hardsigmoid(X x) { return clamp(x + 3, 0, 6) / 6; }
+Array hardsigmoid(X x) { return clamp(x + 3, 0, 6) * (1.0 / 6); }
 
 Array mish_gate(X x) { return tanh(softplus(x)); }
 
@@ -147,13 +147,13 @@ const Operation kLogSigmoid(define({
 const Operation kHardsigmoid(define({
     .name = "hardsigmoid",
     .value = [](X x, Call) { return hardsigmoid(x); },
-    .gradient = [](X g, X x, Call) { return only_between(g / 6, x, -3, 3); },
+    .gradient = [](X g, X x, Call) { return only_between(g * (1.0 / 6), x, -3, 3); },
 }));
 const Operation kHardswish(define({
     .name = "hardswish",
     .value = [](X x, Call) { return x * hardsigmoid(x); },
     .gradient = [](X g, X x,
-                   Call) { return where(x <= -3, 0, where(x >= 3, g, g * (x / 3 + 0.5))); },
+                   Call) { return where(x <= -3, 0, where(x >= 3, g, g * (x * (1.0 / 3) + 0.5))); },
 }));
 
 /// One slope, or one for each channel.
@@ -188,7 +188,7 @@ const Operation kPrelu({
 Array softmax(const Array& x, Axes axes) {
   if (x.empty()) return x;
   const Array weights = exp(x - amax(x, axes));
-  return weights / sum(weights, axes);
+  return weights * (1 / sum(weights, axes));  // a division costs more than the exponential
 }
 
 Axes softmax_axes(const Arguments& call) {

@@ -32,12 +32,13 @@ TEST_P(Windows, AdaptiveBoundsOutgrow32Bits) {
   check({uniform({1, 1, 90001})}, BOTH(adaptive_avg_pool(x[0], {70001})));
 }
 
+struct GroupedCase {
+  Dims x, w;
+  ConvOptions options;
+};
+
 TEST_P(Windows, Depthwise) {
-  struct Case {
-    Dims x, w;
-    ConvOptions options;
-  };
-  const Case kCases[] = {
+  const GroupedCase kCases[] = {
       {{3, 144, 7, 9}, {144, 1, 3, 3}, {.padding = {1}}},
       {{2, 37, 8, 7}, {37, 1, 2, 4}, {.stride = {2, 3}, .padding = {3, 0}}},
       {{2, 8, 9, 10}, {8, 1, 7, 7}, {.padding = {3}}},
@@ -47,11 +48,50 @@ TEST_P(Windows, Depthwise) {
       {{5, 3, 1, 1}, {24, 1, 1, 1}, {}},
       {{2, 8, 6, 6}, {8, 1, 1, 1}, {.stride = {2}}},
   };
-  for (Case c : kCases) {
+  for (GroupedCase c : kCases) {
     c.options.groups = c.x[1];
     check({uniform(c.x).placed(ChannelsLast), uniform(c.w), uniform({c.w[0]})},
           BOTH(conv(x[0], x[1], x[2], c.options)));
   }
+}
+
+TEST_P(Windows, SmallGroups) {
+  const GroupedCase kCases[] = {
+      {{2, 6, 7, 8}, {9, 2, 3, 2}, {.stride = {2}, .groups = 3}},
+      {{1, 24, 6, 5}, {48, 8, 3, 3}, {.stride = {2}, .padding = {1}, .groups = 3}},
+      {{2, 12, 9, 8}, {2, 6, 8, 7}, {.padding = {2}, .groups = 2}},
+      {{2, 160, 3}, {80, 4, 1}, {.groups = 40}},
+  };
+  for (const GroupedCase& c : kCases) {
+    check({uniform(c.x).placed(ChannelsLast), uniform(c.w), uniform({c.w[0]})},
+          BOTH(conv(x[0], x[1], x[2], c.options)));
+  }
+}
+
+TEST_P(Windows, EveryCandidate) {
+  std::vector<GroupedCase> cases = {
+      {{2, 12, 7, 9}, {12, 4, 3, 3}, {.padding = {1}, .groups = 3}},
+      {{2, 16, 9, 7}, {16, 1, 3, 3}, {.stride = {2}, .padding = {1}, .groups = 16}},
+      {{2, 8, 6, 9}, {8, 1, 5, 5}, {.padding = {2}, .groups = 8}},
+      {{2, 8, 21}, {8, 2, 4}, {.stride = {2}, .padding = {3}, .groups = 4}},
+  };
+  if (coverage() == Coverage::SoftwareDriver) cases = {cases[type() == DType::Float32 ? 0 : 1]};
+  for_each_candidate([&] {
+    for (const GroupedCase& c : cases) {
+      check({uniform(c.x).placed(ChannelsLast), uniform(c.w)},
+            BOTH(conv(x[0], x[1], {}, c.options)));
+    }
+  });
+}
+
+// Such rows are taken in aligned vectors, with a few elements left at each edge.
+TEST_P(LongLines, OfOddLength) {
+  const Operand rows = uniform({9, 519}, -3, 3), long_rows = uniform({9, 7283}).constant();
+  check({rows, uniform({519})}, BOTH(layer_norm(x[0], {519}, x[1])));
+  check({long_rows, uniform({7283}).constant()}, BOTH(x[0] * x[1]));
+  check({long_rows}, BOTH(softmax(slice(x[0], 1, 3, 7283))));
+  check({long_rows, long_rows}, BOTH(cat(std::vector{x[0], x[1]}, 1)));
+  check({long_rows, whole({9, 7283}, 0, 7282)}, BOTH(gather(x[0], 1, x[1])));
 }
 
 TEST_P(LongLines, ScanAcrossManyStridedLines) {

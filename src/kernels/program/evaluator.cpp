@@ -1,6 +1,7 @@
 #include "kernels/program/evaluator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/program/program.h"
 #include "kernels/scalar/elements.h"
@@ -14,6 +15,12 @@ constexpr size_t kLongProgram = 48;
 
 bool has_narrow_positions(const Layout& layout) {
   return layout.offset >= 0 && layout.end() <= INT32_MAX;
+}
+
+/// Whether an I32 or I64 index is in [0, extent), where `extent` is the U32 that holds `size`.
+Value is_below(Value index, Value extent, int64_t size) {
+  if (index.type() == Type::I32 && size <= INT32_MAX) return bitcast(index, Type::U32) < extent;
+  return bitcast(convert(index, Type::I64), Type::U64) < convert(extent, Type::U64);
 }
 
 /// Zeros unless `wanted`. The branch holds nothing that waits for the words, so that reads still
@@ -35,8 +42,13 @@ Values load_words_when(KernelBuilder& b, Value wanted, Value pointer, Value inde
 
 }  // namespace
 
-Evaluator::Evaluator(KernelBuilder& b, const Program& program, int vector_axis)
-    : b_(b), program_(program), axis_(vector_axis), steps_(program.steps.size()) {
+Evaluator::Evaluator(KernelBuilder& b, const Program& program, int vector_axis,
+                     std::optional<Raggedness> raggedness)
+    : b_(b),
+      program_(program),
+      axis_(vector_axis),
+      raggedness_(raggedness),
+      steps_(program.steps.size()) {
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = program.steps[i];
     if (step.has_operand()) steps_[i] = bind(step.operand);
@@ -69,7 +81,8 @@ bool Evaluator::moves(const Operand& operand) const {
 }
 
 int Evaluator::access_width(const Operand& operand, int width) const {
-  return width == 1 ? 1 : vector_width(operand, axis_, width);
+  if (width == 1) return 1;
+  return raggedness_ ? raggedness_->access_width(operand) : vector_width(operand, axis_, width);
 }
 
 Value Evaluator::position(const Point& point, const Binding& binding, int lane, Value start) const {
@@ -117,10 +130,12 @@ Values Evaluator::gather(Point& point, int index) const {
   const int width =
       chosen.size() > 1 ? 1 : power_of_two_in(step.stride, access_width(step.operand, lanes));
   Values values;
-  Value valid, start;
+  Value valid, start, suspect, all_valid = b_.boolean(true);
   for (int lane = 0; lane < lanes; lane += width) {
     if (lane < chosen.size()) {
-      valid = b_.check_index(chosen[lane], binding.extent, step.label, point.active);
+      valid = is_below(chosen[lane], binding.extent, step.extent);
+      suspect = lane == 0 ? chosen[0] : select(all_valid, chosen[lane], suspect);
+      all_valid = all_valid & valid;
       start = select(valid, convert(chosen[lane], Type::U32), 0) * binding.gather_stride;
     }
     for (Value value : load_elements(b_, binding.base, position(point, binding, lane, start),
@@ -128,7 +143,16 @@ Values Evaluator::gather(Point& point, int index) const {
       values.push_back(select(valid, value, 0));
     }
   }
+  point.unchecked.emplace_back(index, suspect);
   return values;
+}
+
+void Evaluator::check_indices(std::span<Point> points) const {
+  for (Point& point : points) {
+    for (const auto& [step, index] : std::exchange(point.unchecked, {})) {
+      b_.check_index(index, steps_[step].extent, program_.steps[step].label, point.active);
+    }
+  }
 }
 
 const Values& Evaluator::compute(Point& point, int index) const {
@@ -176,19 +200,28 @@ void Evaluator::load(std::span<Point> points, bool per_row) const {
 }
 
 void Evaluator::store(std::span<Point> points, bool per_row) const {
-  load(points, per_row);
-  for (Point& point : points) {
+  const auto results_at = [&](Point& point) {
     std::vector<Values> results(stores_.size());
     for (size_t i = 0; i < stores_.size(); ++i) {
       const Store& store = program_.stores[i];
       if (store.per_row == per_row) results[i] = evaluate(point, store.step);
     }
+    return results;
+  };
+  load(points, per_row);
+  // A compiler would not move a gather ahead of an earlier point's store.
+  if (std::ranges::count(program_.steps, StepKind::Gather, &Step::kind) > 0) {
+    for (Point& point : points) results_at(point);
+  }
+  for (Point& point : points) {
+    const std::vector<Values> results = results_at(point);
     b_.when(point.active, [&] {
       for (int i = 0; i < stores_.size(); ++i) {
         if (!results[i].empty()) write(point, i, results[i]);
       }
     });
   }
+  check_indices(points);
 }
 
 void Evaluator::write(const Point& point, int store, const Values& values) const {
@@ -200,7 +233,7 @@ void Evaluator::write(const Point& point, int store, const Values& values) const
   }
 }
 
-int preferred_width(const Program& program, int axis) {
+int widest_vector(const Program& program, int axis) {
   const Operand* largest = program.largest_operand();
   if (axis < 0 || (largest && largest->layout.strides[axis] > 1)) return 1;
   size_t narrowest = 8;
@@ -210,7 +243,11 @@ int preferred_width(const Program& program, int axis) {
     }
   }
   const int limit = program.steps.size() > kLongProgram ? 4 : 8;
-  return power_of_two_in(program.sizes[axis], std::min(limit, 16 / static_cast<int>(narrowest)));
+  return std::min(limit, 16 / static_cast<int>(narrowest));
+}
+
+int preferred_width(const Program& program, int axis) {
+  return axis < 0 ? 1 : power_of_two_in(program.sizes[axis], widest_vector(program, axis));
 }
 
 double bytes_moved(const Program& program) {

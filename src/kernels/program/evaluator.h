@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kernels/common/kernel_builder.h"
+#include "kernels/program/ragged.h"
 
 namespace anydnn::kernels {
 
@@ -15,11 +15,14 @@ class Evaluator {
     int width = 1;
     Value active;               // false where a thread only repeats another's reads
     std::vector<Values> known;  // per step: `width` values, one for all of them, or none yet
+    std::vector<std::pair<int, Value>> unchecked;  // gathers, each with its first bad index if any
   };
 
-  Evaluator(KernelBuilder& b, const Program& program, int vector_axis);
+  Evaluator(KernelBuilder& b, const Program& program, int vector_axis,
+            std::optional<Raggedness> raggedness = {});
 
-  /// The vector axis's coordinate must be a multiple of `width`, and `width` divide its size.
+  /// The vector axis's coordinate must be a multiple of `width`, and `width` divide its size. In
+  /// ragged rows, a point is instead one element, or a vector of their middle.
   Point point(Values coordinates, int width, Value active) const;
   /// `width` values. Anchor and Reduce steps must have been put in Point::known.
   Values evaluate(Point& point, int step) const;
@@ -28,6 +31,9 @@ class Evaluator {
   void load(std::span<Point> points, bool per_row) const;
   /// Writes the chosen stores of the active points, after all their reads.
   void store(std::span<Point> points, bool per_row) const;
+  /// Reports the bad indices that evaluate() has met; store() does so itself. It comes last so that
+  /// no load waits behind its branches.
+  void check_indices(std::span<Point> points) const;
   /// Whether the program stores to the elements that this step reads.
   bool is_overwritten(const Step& step) const;
 
@@ -51,10 +57,13 @@ class Evaluator {
   KernelBuilder& b_;
   const Program& program_;
   int axis_;
+  std::optional<Raggedness> raggedness_;
   std::vector<Binding> steps_, stores_;
 };
 
-/// How many places along `axis` a thread should take at once.
+/// How many places along `axis` a thread should take at once, if the axis's size allows.
+int widest_vector(const Program& program, int axis);
+/// The most of those that divide the size.
 int preferred_width(const Program& program, int axis);
 
 double bytes_moved(const Program& program);

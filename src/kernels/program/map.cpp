@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "core/integers.h"
 #include "kernels/program/evaluator.h"
@@ -9,6 +10,8 @@ namespace {
 
 constexpr int kShortestTransposedSide = 8;
 constexpr int kSectorBytes = 32;
+/// Smaller programs are over before wide accesses pay for the longer kernel.
+constexpr int64_t kFewestRaggedElements = 1 << 16;
 
 /// A large operand that is contiguous along another axis than the last, if there is one.
 const Operand* transposed_operand(const Program& program, int& axis) {
@@ -27,12 +30,12 @@ const Operand* transposed_operand(const Program& program, int& axis) {
 
 class MapKernel {
  public:
-  MapKernel(const Program& program, Lowering& lowering)
+  MapKernel(const Program& program, Lowering& lowering, std::optional<Raggedness> raggedness = {})
       : program_(program),
         last_(program.sizes.size() - 1),
         width_(preferred_width(program, last_)),
         b_(lowering, default_threads(lowering.capabilities)),
-        evaluator_(b_, program, last_) {}
+        evaluator_(b_, program, last_, raggedness) {}
 
   void walk_in_order() {
     const int64_t elements = program_.sizes.product(), vectors = elements / width_;
@@ -67,6 +70,31 @@ class MapKernel {
     finish({&point, 1}, patches.product());
   }
 
+  /// Each row has a thread for each vector that it may hold, then one for each element at its
+  /// edges.
+  void walk_ragged_rows(const Raggedness& raggedness) {
+    const int width = raggedness.width;
+    const int64_t vectors = program_.sizes[last_] / width;
+    Dims slots = program_.sizes;
+    slots[last_] = vectors + raggedness.edge_elements();
+    b_.when(b_.global_id() < b_.size(slots.product()), [&] {
+      Values place = b_.unraveller(slots)(b_.global_id());
+      const Value slot = std::exchange(place[last_], b_.u32(0)), first_edge = b_.size(vectors);
+      const RaggedRow row(b_, raggedness, place);
+      const auto take = [&](Value wanted, Value column, int count) {
+        b_.when(wanted, [&] {
+          place[last_] = column;
+          Evaluator::Point point = evaluator_.point(place, count, b_.boolean(true));
+          evaluator_.store({&point, 1}, false);
+        });
+      };
+      take(slot * width < row.middle, row.first + slot * width, width);
+      const Value edge = row.edge(slot - first_edge);
+      take((slot >= first_edge) & (edge < row.length), edge, 1);
+    });
+    finish({}, ceil_div(slots.product(), b_.threads()));
+  }
+
  private:
   void finish(std::span<Evaluator::Point> points, int64_t groups) {
     evaluator_.store(points, false);
@@ -83,9 +111,13 @@ class MapKernel {
 }  // namespace
 
 void lower_map(const Program& program, Lowering& lowering) {
-  MapKernel kernel(program, lowering);
   int axis = 0;
   const Operand* transposed = transposed_operand(program, axis);
+  const std::optional<Raggedness> ragged = find_raggedness(program);
+  if (ragged && !transposed && program.sizes.product() >= kFewestRaggedElements) {
+    return MapKernel(program, lowering, ragged).walk_ragged_rows(*ragged);
+  }
+  MapKernel kernel(program, lowering);
   transposed ? kernel.walk_in_patches(axis, transposed->dtype) : kernel.walk_in_order();
 }
 

@@ -25,6 +25,20 @@ Values better_of(const Values& a, const Values& b, bool highest) {
   return {select(b_wins, b[0], a[0]), select(b_wins, b[1], a[1])};
 }
 
+/// Count, mean and squared deviation. Working from the first value keeps equal ones exact.
+Values moments_of(std::span<const Values> places) {
+  const Value first = places[0][0];
+  Value total = exact_sub(places[1][0], first);
+  for (const Values& place : places.subspan(2)) total = total + exact_sub(place[0], first);
+  const Value mean = fma(total, 1.0 / static_cast<double>(places.size()), first);
+  Value deviation = first.builder().constant(first.type(), 0);
+  for (const Values& place : places) {
+    const Value gap = exact_sub(place[0], mean);
+    deviation = fma(gap, gap, deviation);
+  }
+  return {first.builder().constant(first.type(), places.size()), mean, deviation};
+}
+
 }  // namespace
 
 Reducer::Reducer(const Program& program, int step) : step_(step), op_(program.steps[step].reduce) {
@@ -53,11 +67,25 @@ Reducer::State Reducer::identity(KernelBuilder& b) const {
   }
 }
 
-Reducer::State Reducer::add(const State& state, const Values& args) const {
-  if (op_ != ReduceOp::SquaredDeviation) return merge(state, args);
-  const Value count = state[0] + 1, step = args[0] - state[1];  // Welford's update
-  const Value mean = state[1] + step * (1 / count);
-  return {count, mean, state[2] + step * (args[0] - mean)};
+void Reducer::add(std::span<State> rows, const std::vector<Values>& places) const {
+  if (rows.size() < places.size()) {
+    rows[0] = merge(rows[0], state_of(places));
+  } else if (op_ != ReduceOp::SquaredDeviation) {
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = merge(rows[i], places[i]);
+  } else {
+    const Value count = rows[0][0] + 1, share = 1 / count;  // Welford's update
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const Value step = places[i][0] - rows[i][1], mean = rows[i][1] + step * share;
+      rows[i] = {count, mean, rows[i][2] + step * (places[i][0] - mean)};
+    }
+  }
+}
+
+Reducer::State Reducer::state_of(std::span<const Values> places) const {
+  if (op_ == ReduceOp::SquaredDeviation) return moments_of(places);
+  if (places.size() == 1) return places[0];
+  const size_t half = places.size() / 2;
+  return merge(state_of(places.first(half)), state_of(places.last(half)));
 }
 
 Reducer::State Reducer::merge(const State& a, const State& b) const {

@@ -16,8 +16,9 @@ class Reducer {
   int words() const;
 
   State identity(KernelBuilder& b) const;
-  /// `args` are the step's arguments at one place.
-  State add(const State& state, const Values& args) const;
+  /// `places` holds the step's arguments at a power of two of places: one for each of `rows`, which
+  /// have all taken equally many so far, or else all of one row.
+  void add(std::span<State> rows, const std::vector<Values>& places) const;
   State merge(const State& a, const State& b) const;
   Value result(const State& state) const { return state.back(); }
 
@@ -25,6 +26,9 @@ class Reducer {
   State from_words(std::span<const Value> words) const;
 
  private:
+  /// The state of those places alone.
+  State state_of(std::span<const Values> places) const;
+
   int step_;
   ReduceOp op_;
   std::vector<Type> types_;

@@ -46,19 +46,24 @@ class Accumulators {
     }
   }
 
+  Reducer::State get(size_t reducer) const {
+    Reducer::State state;
+    for (const Variable& variable : variables_[reducer]) state.push_back(variable.get());
+    return state;
+  }
+
+  void set(size_t reducer, const Reducer::State& state) const {
+    for (size_t i = 0; i < state.size(); ++i) variables_[reducer][i].set(state[i]);
+  }
+
   States get() const {
     States states;
-    for (const std::vector<Variable>& variables : variables_) {
-      Reducer::State& state = states.emplace_back();
-      for (const Variable& variable : variables) state.push_back(variable.get());
-    }
+    for (size_t i = 0; i < variables_.size(); ++i) states.push_back(get(i));
     return states;
   }
 
   void set(const States& states) const {
-    for (size_t i = 0; i < states.size(); ++i) {
-      for (size_t j = 0; j < states[i].size(); ++j) variables_[i][j].set(states[i][j]);
-    }
+    for (size_t i = 0; i < states.size(); ++i) set(i, states[i]);
   }
 
  private:
@@ -78,7 +83,8 @@ class ReductionKernel {
         shape_(shape),
         b_(lowering, shape.threads, shape.team > 1),
         evaluator_(b_, program,
-                   (shape.across_rows ? program.kept_rank() : program.sizes.size()) - 1),
+                   (shape.across_rows ? program.kept_rank() : program.sizes.size()) - 1,
+                   shape.raggedness),
         teamwork_(b_, passes.words, shape.width),
         unravel_row_(b_.unraveller(part_of(program.sizes, 0, program.kept_rank()))),
         unravel_place_(
@@ -102,10 +108,12 @@ class ReductionKernel {
 
   /// Reduces the program's own values. With `partials`, leaves the rest to merge_partials().
   void reduce(const Operand* partials) {
-    const Value length = b_.size(program_.row_length()), chunk = b_.size(shape_.chunk);
-    first_ = split_ * chunk;
-    end_ = first_ + min(chunk, length - first_);
     Point row = row_point(row_lanes_);
+    if (shape_.raggedness) ragged_.emplace(b_, *shape_.raggedness, row.coordinates);
+    const Value length = ragged_ ? ragged_->middle : b_.size(program_.row_length());
+    const Value chunk = b_.size(shape_.chunk), before = min(split_ * chunk, length);
+    first_ = ragged_ ? ragged_->first + before : before;
+    end_ = first_ + min(chunk, length - before);
     std::vector<States> lanes;
     for (int pass = 0; pass < passes_.reducers.size(); ++pass) {
       const std::vector<Reducer>& reducers = passes_.reducers[pass];
@@ -114,6 +122,7 @@ class ReductionKernel {
         evaluator_.load(points, false);
         for (Point& point : points) accumulate(point, reducers, accumulators);
         if (!passes_.revisits) evaluator_.store(points, false);
+        evaluator_.check_indices(points);
       });
       lanes = merge_team(reducers, accumulators, row);
       learn(row, reducers, lanes);
@@ -182,14 +191,8 @@ class ReductionKernel {
     for (int i = 0; i < program_.steps.size(); ++i) {
       if (program_.steps[i].per_row && passes_.level[i] <= pass) evaluator_.evaluate(row, i);
     }
-    auto round = [&](std::vector<Point>& points, Value first) {
-      for (int i = static_cast<int>(points.size()); i < shape_.repeats; ++i) {
-        const Value place = first + i * shape_.team * along_;
-        Values coordinates = row.coordinates;
-        std::ranges::copy(unravel_place_(min(place, end_ - along_)),
-                          coordinates.begin() + program_.kept_rank());
-        points.push_back(evaluator_.point(coordinates, shape_.width, row.active & (place < end_)));
-      }
+    evaluator_.check_indices({&row, 1});
+    const auto visit_knowing_row = [&](std::span<Point> points) {
       for (Point& point : points) {
         for (size_t i = 0; i < point.known.size(); ++i) {
           if (!row.known[i].empty()) point.known[i] = row.known[i];
@@ -198,29 +201,58 @@ class ReductionKernel {
       visit(points);
     };
     const Value first = first_ + member_ * along_;
-    if (shape_.in_registers) return round(resident_, first);
+    if (shape_.in_registers) {
+      if (resident_.empty()) {
+        resident_ = round_of_points(row, first);
+        if (ragged_) resident_.push_back(edge_point(row));
+      }
+      return visit_knowing_row(resident_);
+    }
     b_.loop(first, end_, shape_.team * along_ * shape_.repeats, [&](Value place) {
-      std::vector<Point> points;
-      round(points, place);
+      std::vector<Point> points = round_of_points(row, place);
+      visit_knowing_row(points);
     });
+    if (!ragged_) return;
+    Point edge = edge_point(row);
+    visit_knowing_row({&edge, 1});
+  }
+
+  Point point_in(const Point& row, Value place, int width, Value active) const {
+    Values coordinates = row.coordinates;
+    std::ranges::copy(unravel_place_(place), coordinates.begin() + program_.kept_rank());
+    return evaluator_.point(coordinates, width, row.active & active);
+  }
+
+  std::vector<Point> round_of_points(const Point& row, Value first) const {
+    std::vector<Point> points;
+    for (int i = 0; i < shape_.repeats; ++i) {
+      const Value place = first + i * shape_.team * along_;
+      points.push_back(point_in(row, min(place, end_ - along_), shape_.width, place < end_));
+    }
+    return points;
+  }
+
+  Point edge_point(const Point& row) const {
+    const Value place = ragged_->edge(member_), length = ragged_->length;
+    return point_in(row, min(place, length - 1), 1, (place < length) & (split_ == 0));
   }
 
   void accumulate(Point& point, std::span<const Reducer> reducers,
                   const std::vector<Accumulators>& accumulators) {
-    std::vector<std::vector<Values>> args(reducers.size(), std::vector<Values>(shape_.width));
+    std::vector<std::vector<Values>> args(reducers.size(), std::vector<Values>(point.width));
     for (size_t i = 0; i < reducers.size(); ++i) {
       for (int arg : program_.steps[reducers[i].step()].args) {
         if (arg < 0) continue;
         const Values values = evaluator_.evaluate(point, arg);
-        for (int lane = 0; lane < shape_.width; ++lane) args[i][lane].push_back(values[lane]);
+        for (int lane = 0; lane < point.width; ++lane) args[i][lane].push_back(values[lane]);
       }
     }
     b_.when(point.active, [&] {
-      for (int lane = 0; lane < shape_.width; ++lane) {
-        States states = accumulators[lane % row_lanes_].get();
-        for (size_t i = 0; i < reducers.size(); ++i)
-          states[i] = reducers[i].add(states[i], args[i][lane]);
-        accumulators[lane % row_lanes_].set(states);
+      for (size_t i = 0; i < reducers.size(); ++i) {
+        States rows;
+        for (const Accumulators& lane : accumulators) rows.push_back(lane.get(i));
+        reducers[i].add(rows, args[i]);
+        for (int lane = 0; lane < row_lanes_; ++lane) accumulators[lane].set(i, rows[lane]);
       }
     });
   }
@@ -285,6 +317,7 @@ class ReductionKernel {
   const int row_lanes_;  // rows that a thread takes at once
   const int along_;      // places that it takes at once along a row
   Value split_, row_, member_, first_, end_;
+  std::optional<RaggedRow> ragged_;
   std::vector<Point> resident_;
 };
 

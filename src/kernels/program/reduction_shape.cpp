@@ -29,6 +29,41 @@ bool runs_across_rows(const Program& program) {
   return across != 0 && (across < strides.back() || strides.back() == 0);
 }
 
+/// How many vectors of a row a thread may keep in registers.
+int most_resident(const Program& program, int width) {
+  return width <= 2 && program.steps.size() * width <= 64 ? 2 * kRepeats : kRepeats;
+}
+
+/// The smallest team whose accesses still use whole sectors of memory.
+int smallest_team(const Program& program, int width) {
+  constexpr int64_t kSectorBytes = 32;
+  const Operand* largest = program.largest_operand();
+  const int64_t size = largest ? size_of(largest->dtype) : 4, length = program.row_length();
+  const bool only_reads = std::ranges::all_of(program.stores, &Store::per_row);
+  if (only_reads && length * size <= kSectorBytes) return 1;
+  return std::bit_floor<unsigned>(std::min(ceil_div(kSectorBytes, size * width), length / width));
+}
+
+void shape_along_rows(ReductionShape& shape, const Program& program, bool revisits,
+                      const Capabilities& capabilities) {
+  if (program.reduced_rank == 0) return;
+  if (program.reduced_rank == 1) shape.raggedness = find_raggedness(program);
+  shape.width = shape.raggedness ? shape.raggedness->width
+                                 : preferred_width(program, program.sizes.size() - 1);
+  const int64_t vectors = program.row_length() / shape.width;
+  // Larger workgroups keep a row in registers between passes, or a longer one in the cache.
+  if (revisits && vectors > 1024) {
+    shape.threads = std::min<int>(vectors > 4096 ? 1024 : 512,
+                                  std::bit_floor<unsigned>(capabilities.workgroup_size));
+  }
+  // Where there are threads to spare, each does little. Otherwise small teams merge less.
+  const bool plenty = program.rows() * vectors >= kRepeats * saturating_threads(capabilities);
+  const int64_t wanted = plenty ? ceil_div(vectors, most_resident(program, shape.width)) : vectors;
+  const int fewest =
+      shape.raggedness ? shape.raggedness->edge_elements() : smallest_team(program, shape.width);
+  shape.team = power_of_two_near(std::max<int64_t>(wanted, fewest), shape.threads);
+}
+
 }  // namespace
 
 ReductionShape shape_reduction(const Program& program, bool revisits,
@@ -37,7 +72,6 @@ ReductionShape shape_reduction(const Program& program, bool revisits,
   const int64_t saturating = saturating_threads(capabilities);
   ReductionShape shape{.across_rows = !revisits && runs_across_rows(program),
                        .threads = default_threads(capabilities)};
-  int along = 1;  // places that a thread takes at once along a row
   if (shape.across_rows) {
     shape.width = preferred_width(program, program.kept_rank() - 1);
     const int64_t vectors = rows / shape.width;
@@ -46,28 +80,22 @@ ReductionShape shape_reduction(const Program& program, bool revisits,
       shape.team = std::max(shape.team, shape.width);
     }
   } else {
-    along = shape.width =
-        program.reduced_rank > 0 ? preferred_width(program, program.sizes.size() - 1) : 1;
-    const int64_t vectors = length / along;
-    // Fewer, larger workgroups keep long rows in the cache between passes.
-    if (revisits && vectors > 4096) {
-      shape.threads = std::min<int>(1024, std::bit_floor<unsigned>(capabilities.workgroup_size));
-    }
-    const bool plenty = rows * vectors >= kRepeats * saturating && vectors >= 8 * kRepeats;
-    shape.team = power_of_two_near(plenty ? ceil_div(vectors, kRepeats) : vectors, shape.threads);
+    shape_along_rows(shape, program, revisits, capabilities);
   }
 
-  const int64_t stride = int64_t{shape.team} * along, steps = ceil_div(length, stride);
+  const int along = shape.across_rows ? 1 : shape.width;  // places that a thread takes at once
+  const int64_t stride = int64_t{shape.team} * along, steps = ceil_div(length / along, shape.team);
   if (!revisits && steps > kWorthSplitting) {
     const int64_t threads = ceil_div(rows, shape.rows_per_group()) * shape.threads;
     shape.splits =
         std::max(std::min(saturating / threads, steps / kFewestSteps), ceil_div(steps, kMostSteps));
   }
-  shape.in_registers = !shape.across_rows && steps <= kRepeats;
+  shape.in_registers = !shape.across_rows && steps <= most_resident(program, shape.width);
   const bool is_long = program.steps.size() * shape.width > 128;
   shape.repeats = shape.in_registers ? static_cast<int>(steps) : is_long ? 2 : kRepeats;
-  shape.chunk = round_up(ceil_div(length, shape.splits), stride * shape.repeats);
-  shape.splits = ceil_div(length, shape.chunk);
+  const int64_t in_vectors = length - length % along;
+  shape.chunk = round_up(ceil_div(in_vectors, shape.splits), stride * shape.repeats);
+  shape.splits = ceil_div(in_vectors, shape.chunk);
   return shape;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/capabilities.h"
-#include "core/task.h"
+#include "kernels/program/ragged.h"
 
 namespace anydnn::kernels {
 
@@ -17,6 +16,7 @@ struct ReductionShape {
   /// Places that a thread takes per round of its loop. If `in_registers`, there is one round.
   int repeats = 1;
   bool in_registers = false;
+  std::optional<Raggedness> raggedness;
 
   int rows_per_group() const { return threads / team * (across_rows ? width : 1); }
 };

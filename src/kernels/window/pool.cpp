@@ -28,7 +28,7 @@ class Pool {
         stencil_(b_,
                  Geometry(primitive_.window, primitive_.adaptive, forward_ ? source_ : target_,
                           forward_ ? target_ : source_),
-                 forward_ ? Direction::Forward : Direction::Backward, !forward_) {}
+                 forward_ ? Direction::Forward : Direction::Backward, forward_ ? 1 : 4) {}
 
   void lower() {
     const int64_t channels = source_.layout.sizes.back(), vectors = channels / width_;

@@ -10,7 +10,6 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr int kMostUnrolledTaps = 49;
-constexpr int kBlockPixels = 4;
 
 int64_t count_taps(const Geometry::Axis& axis, bool forward, bool adaptive) {
   if (adaptive) {
@@ -43,7 +42,7 @@ Geometry::Geometry(const Window& window, bool adaptive, const Operand& x, const 
   }
 }
 
-Stencil::Stencil(KernelBuilder& b, const Geometry& geometry, Direction direction, bool blocked)
+Stencil::Stencil(KernelBuilder& b, const Geometry& geometry, Direction direction, int pixels)
     : b_(b), forward_(direction == Direction::Forward), adaptive_(geometry.adaptive) {
   for (const Geometry::Axis& given : geometry.axes) {
     counts_.push_back(count_taps(given, forward_, adaptive_));
@@ -55,11 +54,13 @@ Stencil::Stencil(KernelBuilder& b, const Geometry& geometry, Direction direction
       axis.by_y = b.divisor(axis.y);
     }
   }
-  const int side = axes_.size() == 1 ? kBlockPixels : 2;
-  int room = blocked && unrolled() && !adaptive_ ? kBlockPixels : 1;
+  int room = unrolled() && !adaptive_ ? pixels : 1;
   Dims sizes = Dims::filled(counts_.size() + 1, geometry.images);
   for (int i = counts_.size() - 1; i >= 0; --i) {
     Axis& axis = axes_[i];
+    const int side = axes_.size() == 1         ? pixels
+                     : i + 1 == counts_.size() ? std::max(2, pixels / 2)
+                                               : 2;
     // A backward block spans whole strides, so that every block has the same pattern of taps.
     const bool shares = forward_ ? axis.size > axis.stride : side % axis.stride == 0;
     if (room >= side && shares && axis.dilation == 1) axis.block = side;

@@ -52,8 +52,8 @@ class Stencil {
     std::vector<Use> uses;
   };
 
-  /// Without `blocked`, or with a large window, a block is one pixel.
-  Stencil(KernelBuilder& b, const Geometry& geometry, Direction direction, bool blocked);
+  /// A block has up to `pixels`, a power of two. With a large window it has one.
+  Stencil(KernelBuilder& b, const Geometry& geometry, Direction direction, int pixels);
 
   int64_t blocks() const { return blocks_; }
   /// How many taps a result has at most.
