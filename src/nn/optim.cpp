@@ -30,12 +30,13 @@ class Skip {
 
   Tensor on(Device device) {
     if (!condition_.defined()) return {};
-    if (!skip_.defined() || skip_.device() != device) skip_ = logical_not(condition_.to(device));
-    return skip_;
+    const auto known = std::ranges::find(skips_, device, &Tensor::device);
+    return known != skips_.end() ? *known : skips_.emplace_back(logical_not(condition_.to(device)));
   }
 
  private:
-  Tensor condition_, skip_;
+  Tensor condition_;
+  std::vector<Tensor> skips_;
 };
 
 std::string state_name(size_t position, std::string_view name) {
