@@ -166,7 +166,8 @@ class ClassLoss {
   void cross_entropy_backward(Backward& call) {
     shift_ = call.output(1);
     log_sum_ = call.output(2);
-    const Array g = sample_gradient(call, 3);
+    // Counted anew, so that it need not wait for the loss, and can join the forward pass's kernel.
+    const Array g = sample_gradient(call, divisor());
     if (call.needs(1)) call.give(1, weighted(log_probability(x_)) * g * (smoothing_ - 1));
     if (!call.needs(0)) return;
     if (soft_) {
@@ -182,7 +183,7 @@ class ClassLoss {
   }
 
   void nll_backward(Backward& call) const {
-    call.give(0, at_target(-weighted_by_target(sample_gradient(call, 1))));
+    call.give(0, at_target(-weighted_by_target(sample_gradient(call, call.output(1)))));
   }
 
  private:
@@ -214,20 +215,25 @@ class ClassLoss {
     return where(hits, values, 0);
   }
 
-  /// Adds the divisor of the mean to the outputs.
-  Array finish(Forward& call, X losses) const {
-    const Array ones = spread(1, losses, compute_type(x_.dtype));
-    const Array kept = soft_ ? losses : where(counted(), losses, 0);
-    const Array divisor = total(soft_ ? ones : where(counted(), weighted_by_target(ones), 0));
-    call.more_outputs.push_back(divisor);
-    return cast(reduced(kept.select(dim_, 0), reduction_, divisor), loss_type(x_.dtype));
+  /// That of the mean.
+  Array divisor() const {
+    const Array ones = allocate_like(x_, with_size(x_.shape(), dim_, 1), compute_type(x_.dtype));
+    assign(ones, 1);
+    return total(soft_ ? ones : where(counted(), weighted_by_target(ones), 0));
   }
 
-  Array sample_gradient(const Backward& call, int divisor_output) const {
+  /// Adds the divisor to the outputs.
+  Array finish(Forward& call, X losses) const {
+    const Array kept = soft_ ? losses : where(counted(), losses, 0);
+    const Array& count = call.more_outputs.emplace_back(divisor());
+    return cast(reduced(kept.select(dim_, 0), reduction_, count), loss_type(x_.dtype));
+  }
+
+  Array sample_gradient(const Backward& call, X divisor) const {
     const Array& whole = call.gradient();
     Array g = reduction_ == Reduction::None ? whole.unsqueeze(dim_)
                                             : whole.expand(with_size(x_.shape(), dim_, 1));
-    if (reduction_ == Reduction::Mean) g = g / call.output(divisor_output);
+    if (reduction_ == Reduction::Mean) g = g / divisor;
     return soft_ ? g : where(counted(), g, 0);
   }
 
@@ -246,7 +252,7 @@ const Operation kCrossEntropy({
     .signature = "tensor logits, tensor target, int reduction, tensor? weight, int ignore_index, "
                  "real label_smoothing -> loss, shift, log_sum, divisor",
     .forward = [](Forward& call) { return ClassLoss(call, true).cross_entropy(call); },
-    .saves = always(in(0) | in(1) | in(3) | out(1) | out(2) | out(3)),
+    .saves = always(in(0) | in(1) | in(3) | out(1) | out(2)),
     .backward = [](Backward& call) { ClassLoss(call, true).cross_entropy_backward(call); },
     .constants = in(3),
 });
