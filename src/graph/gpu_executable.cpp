@@ -2,6 +2,8 @@
 #include <climits>
 
 #include "core/fail.h"
+#include "core/settings.h"
+#include "graph/batches.h"
 #include "graph/executable.h"
 #include "graph/lowerings.h"
 #include "graph/record.h"
@@ -153,7 +155,7 @@ class GpuExecutable : public Executable {
 
   /// Deals launches into waves, with barriers only between those.
   void schedule(std::vector<std::optional<Launches>> lowered) {
-    std::vector<std::vector<std::pair<int, runtime::Dispatch>>> by_wave(1);
+    std::vector<Wave> by_wave(1);
     std::vector<bool> exists(slots_.size());
     std::vector<int> written(slots_.size());  // the first wave after each slot's latest write
     int64_t early_bytes = 0;
@@ -189,7 +191,8 @@ class GpuExecutable : public Executable {
           }
         }
         if (wave >= by_wave.size()) by_wave.resize(wave + 1);
-        by_wave[wave].emplace_back(i, std::move(dispatch));
+        auto source = lowered[i]->source_of(&dispatch - dispatches.data());
+        by_wave[wave].push_back({std::move(dispatch), static_cast<int>(i), std::move(source)});
       }
       waves.push_back({first, wave});
       for (const Operand& output : libraries::outputs_of(tasks_[i].task)) {
@@ -200,9 +203,10 @@ class GpuExecutable : public Executable {
             {fault_slot() + 1 + static_cast<int>(scratch.size()), scratch_bytes, start, wave});
       }
     }
-    for (auto& wave : by_wave) {
-      for (auto& [task, dispatch] : wave) {
-        dispatch.barrier = &dispatch == &wave[0].second;
+    if (settings().enabled(Feature::Fusion)) join_in_batches(gpu_, by_wave);
+    for (Wave& wave : by_wave) {
+      for (auto& [dispatch, task, source] : wave) {
+        dispatch.barrier = &dispatch == &wave[0].dispatch;
         owners_.push_back(task);
         dispatches_.push_back(std::move(dispatch));
       }

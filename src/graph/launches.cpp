@@ -1,6 +1,7 @@
 #include "graph/launches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "libraries/tasks.h"
 
@@ -44,7 +45,7 @@ void Launches::take(kernels::Lowering& lowering, const std::string& name) {
     const std::string part = dispatches.empty() ? "" : " #" + std::to_string(dispatches.size() + 1);
     dispatches.push_back({nullptr, name + part, launch.groups, std::move(launch.arguments),
                           launch.waits, launch.flops, launch.bytes});
-    pending.push_back(std::make_shared<ir::Kernel>(std::move(launch.kernel)));
+    sources.push_back(std::make_shared<ir::Kernel>(std::move(launch.kernel)));
   }
   lowering.launches.clear();
   scratch_bytes = lowering.scratch_bytes;
@@ -58,16 +59,17 @@ bool Launches::refused() const {
 std::string compile(runtime::Gpu& gpu, std::span<Launches* const> tasks) {
   std::vector<const ir::Kernel*> kernels;
   for (const Launches* task : tasks) {
-    for (const auto& kernel : task->pending) kernels.push_back(kernel.get());
+    if (task->compiled) continue;
+    for (const auto& kernel : task->sources) kernels.push_back(kernel.get());
   }
   std::string error;
   const std::vector<const runtime::CompiledKernel*> compiled = gpu.compile(kernels, error);
   auto next = compiled.begin();
   for (Launches* task : tasks) {
+    if (std::exchange(task->compiled, true)) continue;
     for (runtime::Dispatch& dispatch : task->dispatches) {
-      if (!dispatch.call && !task->pending.empty()) dispatch.kernel = *next++;
+      if (!dispatch.call) dispatch.kernel = *next++;
     }
-    task->pending = {};
   }
   return error;
 }

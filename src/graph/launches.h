@@ -18,11 +18,16 @@ struct Launches {
            int fault_slot, int first_scratch_slot);
 
   kernels::Candidate candidate = {};
-  std::vector<std::shared_ptr<const ir::Kernel>> pending;  // until they are compiled
+  std::vector<std::shared_ptr<const ir::Kernel>> sources;  // of the dispatches that are not calls
+  bool compiled = false;
   std::vector<runtime::Dispatch> dispatches;
   std::vector<uint64_t> scratch_bytes;
 
   bool refused() const;
+  /// Null throughout a library's recipe, whose dispatches must stay together.
+  std::shared_ptr<const ir::Kernel> source_of(size_t dispatch) const {
+    return sources.size() == dispatches.size() ? sources[dispatch] : nullptr;
+  }
 
  private:
   void take(kernels::Lowering& lowering, const std::string& name);

@@ -1,6 +1,5 @@
 #include "graph/lowerings.h"
 
-#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
@@ -11,24 +10,39 @@ namespace {
 
 constexpr size_t kMostRemembered = 8192;
 
-/// A task's own numbers for the plan's slots.
-struct Slots {
-  std::vector<int> buffers, scalars;
-
-  void renumber(Operand& operand) {
-    if (operand.kind == OperandKind::Index) return;
-    std::vector<int>& known = operand.kind == OperandKind::Buffer ? buffers : scalars;
-    const size_t place = std::ranges::find(known, operand.slot) - known.begin();
-    if (place == known.size()) known.push_back(operand.slot);
-    operand.slot = static_cast<int>(place);
+/// Where a detached task's slots lie among a plan's.
+class Origins {
+ public:
+  Origins(Task original, Task& detached) {
+    const std::vector<Operand*> theirs = libraries::operands_of(original);
+    const std::vector<Operand*> own = libraries::operands_of(detached);
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (own[i]->kind == OperandKind::Index) continue;
+      std::vector<Origin>& known = own[i]->kind == OperandKind::Buffer ? buffers_ : scalars_;
+      const int64_t shift = theirs[i]->layout.offset - own[i]->layout.offset;
+      if (own[i]->slot == known.size())
+        known.push_back({theirs[i]->slot, shift * size_of(own[i]->dtype)});
+    }
   }
+
+  int buffer_count() const { return static_cast<int>(buffers_.size()); }
 
   void restore(ir::Argument& argument, int fault_slot) const {
-    if (argument.kind == ir::Argument::Kind::Scalar) argument.slot = scalars[argument.slot];
+    if (argument.kind == ir::Argument::Kind::Scalar) argument.slot = scalars_[argument.slot].slot;
     if (argument.kind != ir::Argument::Kind::Buffer) return;
-    const int past_end = argument.slot - static_cast<int>(buffers.size());
-    argument.slot = past_end < 0 ? buffers[argument.slot] : fault_slot + past_end;
+    const int past_end = argument.slot - buffer_count();
+    const Origin origin = past_end < 0 ? buffers_[argument.slot] : Origin{fault_slot + past_end};
+    argument.slot = origin.slot;
+    argument.value += origin.bytes;
   }
+
+ private:
+  struct Origin {
+    int slot;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<Origin> buffers_, scalars_;
 };
 
 class Memory {
@@ -45,7 +59,7 @@ class Memory {
       kernels_.clear();
     }
     Launches launches(gpu, task, candidate, fault_slot, fault_slot + 1);
-    for (auto& kernel : launches.pending)
+    for (auto& kernel : launches.sources)
       kernel = kernels_.try_emplace(kernel->digest, kernel).first->second;
     return launches_.emplace(key, std::move(launches)).first->second;
   }
@@ -62,13 +76,11 @@ class Memory {
 Launches lower_or_recall(const runtime::Gpu& gpu, const Task& task,
                          const kernels::Candidate& candidate, int fault_slot) {
   static Memory& memory = *new Memory;
-  Task own = task;
-  Slots slots;
-  for (Operand* operand : libraries::operands_of(own)) slots.renumber(*operand);
-  if (own.anchor && own.program) own.anchor->outputs[0].slot = -1;  // only its shape is read
-  Launches launches = memory.recall(gpu, own, candidate, static_cast<int>(slots.buffers.size()));
+  libraries::DetachedTask own(task);
+  const Origins origins(task, own.task);
+  Launches launches = memory.recall(gpu, own.task, candidate, origins.buffer_count());
   for (runtime::Dispatch& dispatch : launches.dispatches) {
-    for (ir::Argument& argument : dispatch.arguments) slots.restore(argument, fault_slot);
+    for (ir::Argument& argument : dispatch.arguments) origins.restore(argument, fault_slot);
   }
   return launches;
 }

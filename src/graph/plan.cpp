@@ -1,6 +1,7 @@
 #include "graph/plan.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "core/fail.h"
 #include "core/settings.h"
@@ -32,6 +33,7 @@ std::vector<const Operand*> buffers_of(const Task& task) {
 
 Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
     : device_(device), options_(options), slots_(trace.slots) {
+  if (options.fusion) bypass_widening_casts(trace);
   remove_dead_nodes(trace);
   checks_indices = std::ranges::any_of(trace.nodes, [](const Node& node) {
     return node.primitive.kind >= PrimitiveKind::Gather &&
@@ -54,26 +56,47 @@ void Plan::build() {
   executable_ =
       make_executable(device_, tasks_, slots_, stand_ins_.recipes(), options_.forced_candidate);
   has_run_ = false;
-  temporaries = executable_->scratch;
-  buffer_count = static_cast<int>(slots_.size() + 1 + temporaries.size());
+  buffer_count = static_cast<int>(slots_.size() + 1 + executable_->scratch.size());
+  place_temporaries();
+}
 
+std::vector<Temporary> Plan::lifetimes() const {
+  std::vector<Temporary> used;
   std::vector<int> known(slots_.size(), -1);
   for (size_t i = 0; i < tasks_.size(); ++i) {
     const auto [first, last] = executable_->waves[i];
     for (const Operand* operand : buffers_of(tasks_[i].task)) {
-      const Slot& slot = slots_[operand->slot];
-      if (slot.external || slot.live) continue;
       if (known[operand->slot] < 0) {
-        known[operand->slot] = static_cast<int>(temporaries.size());
-        temporaries.push_back({operand->slot, slot.bytes, first, last});
+        known[operand->slot] = static_cast<int>(used.size());
+        used.push_back({operand->slot, slots_[operand->slot].bytes, first, last});
       }
-      Temporary& temporary = temporaries[known[operand->slot]];
-      temporary.first_wave = std::min(temporary.first_wave, first);
-      temporary.last_wave = std::max(temporary.last_wave, last);
+      Temporary& item = used[known[operand->slot]];
+      item.first_wave = std::min(item.first_wave, first);
+      item.last_wave = std::max(item.last_wave, last);
+      item.bytes = std::max<uint64_t>(item.bytes, operand->layout.end() * size_of(operand->dtype));
     }
   }
+  return used;
+}
+
+void Plan::place_temporaries() {
+  // An input that nothing reads after the plan lends its memory once it has been used, and a
+  // result lends its own until it is written.
+  std::vector<Temporary> lenders;
+  temporaries.clear();
+  for (Temporary item : lifetimes()) {
+    const Slot& slot = slots_[item.slot];
+    if (slot.external) item.first_wave = 0;
+    if (slot.live) item.last_wave = INT_MAX;
+    if (!slot.external || !slot.live)
+      (slot.external || slot.live ? lenders : temporaries).push_back(item);
+  }
+  const std::vector<Temporary> lodged = place_in_lenders(temporaries, std::move(lenders));
+  // Libraries want their scratch space better aligned than an input need be.
+  temporaries.insert(temporaries.end(), executable_->scratch.begin(), executable_->scratch.end());
   arenas = place_in_arenas(temporaries,
                            std::min(kArenaLimit, device_.capabilities().largest_allocation));
+  temporaries.insert(temporaries.end(), lodged.begin(), lodged.end());
 }
 
 void Plan::prepare_run() {

@@ -32,6 +32,9 @@ class Plan {
 
  private:
   void build();
+  /// Each slot that a task uses, with its waves, and for an input the bytes known to be there.
+  std::vector<Temporary> lifetimes() const;
+  void place_temporaries();
 
   runtime::Device& device_;
   PlanOptions options_;

@@ -61,11 +61,11 @@ void record(const Primitive& primitive, std::span<const Argument> outputs,
     const Layout layout = Layout::contiguous(output.layout->sizes);
     const StoragePtr storage = make_storage(device, layout.numel() * size_of(output.dtype));
     const Argument staged[] = {Argument::buffer(storage, output.dtype, layout)};
-    stream.append(primitive, staged, inputs);
+    stream.formulas.append(primitive, staged, inputs);
     if ((*output.storage)->shared) stream.flush();  // two storages may be one memory
-    stream.append({.type = compute_type(output.dtype)}, outputs, staged);
+    stream.formulas.append({.type = compute_type(output.dtype)}, outputs, staged);
   } else {
-    stream.append(primitive, outputs, inputs);
+    stream.formulas.append(primitive, outputs, inputs);
   }
   for (const Argument& written : outputs) ++(*written.storage)->version;
 
@@ -98,6 +98,7 @@ StoragePtr upload(runtime::Device& device, std::span<const std::byte> data) {
 void download(const StoragePtr& storage, uint64_t offset, std::span<std::byte> target) {
   Stream& stream = Stream::of(storage->device);
   std::scoped_lock lock(stream.mutex);
+  stream.formulas.settle(storage);
   stream.flush();
   if (storage->address.memory && !target.empty()) {
     storage->device.download(storage->address + offset, target);
@@ -125,6 +126,7 @@ StoragePtr borrow(runtime::Device& device, std::span<std::byte> memory,
 runtime::Address share(const StoragePtr& storage) {
   Stream& stream = Stream::of(storage->device);
   std::scoped_lock lock(stream.mutex);
+  stream.formulas.detach(storage);
   finish(stream, storage->device);
   if (storage->failure) std::rethrow_exception(storage->failure);
   if (!storage->address.memory) stream.allocate(*storage);

@@ -8,6 +8,8 @@
 
 namespace anydnn::graph {
 
+struct Formula;
+
 /// The bytes behind a tensor and its views. It gets memory only when a plan needs it, so a storage
 /// that is released before the tape flushes may never leave registers.
 struct Storage {
@@ -28,6 +30,8 @@ struct Storage {
   uint64_t bytes_written = 0;                 // by work that ran; stops counting at `bytes`
   std::exception_ptr failure;                 // why its contents were never computed
   uint64_t missed_update = 0;                 // the number of the error that cost it an update
+  std::shared_ptr<Formula> formula;           // what stands in for its contents: see formulas.h
+  bool watched = false;                       // a write to it concerns a formula
   int slot = -1;                              // its number while a trace is being taken
 };
 

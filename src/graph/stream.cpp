@@ -55,7 +55,10 @@ void Stream::allocate(Storage& storage) {
   bytes_allocated_early_ += storage.bytes;
 }
 
-void Stream::flush() { run(tape_.size()); }
+void Stream::flush() {
+  formulas.settle_unused();
+  run(tape_.size());
+}
 
 std::exception_ptr Stream::missing_contents(const Record& record) const {
   for (const RecordedOperand& input : record.inputs()) {
@@ -172,16 +175,18 @@ std::exception_ptr Stream::launch(Plan& plan, const Capture& capture) {
   if (!guarded) {
     for (uint64_t bytes : plan.arenas) arenas.push_back(device_.pool().allocate(bytes));
   }
-  for (const Temporary& item : plan.temporaries) {
-    buffers[item.slot] = guarded ? obtain(item.bytes, blocks[item.slot])
-                                 : arenas[item.arena].address() + item.offset;
-  }
   for (size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].slot.external) {
       buffers[i] = entries[i].storage->address + entries[i].shift;
     } else if (entries[i].slot.live) {
       buffers[i] = obtain(entries[i].slot.bytes, blocks[i]);
     }
+  }
+  for (const Temporary& item : plan.temporaries) {
+    buffers[item.slot] =
+        guarded
+            ? obtain(item.bytes, blocks[item.slot])
+            : (item.lender < 0 ? arenas[item.arena].address() : buffers[item.lender]) + item.offset;
   }
 
   may_have_fault_ |= plan.checks_indices;

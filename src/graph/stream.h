@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/capture.h"
+#include "graph/formulas.h"
 #include "graph/plan.h"
 #include "graph/tape.h"
 
@@ -25,6 +26,7 @@ class Stream {
   void raise_errors();
 
   std::mutex mutex;
+  Formulas formulas{*this};
 
  private:
   struct CachedPlan {

@@ -9,6 +9,7 @@ struct Switches {
   std::atomic<bool> deterministic = false;
   std::atomic<bool> guarded = false;
   std::atomic<bool> unfused = false;
+  std::atomic<bool> all_formulas = false;
   std::atomic<bool> waits_for_libraries = false;
   std::atomic<bool> prefers_libraries = false;
   std::atomic<int> forced_candidate = -1;

@@ -1,5 +1,6 @@
 // Normalisation. Backward passes work from the input and its statistics, and build each full-sized
 // intermediate anew for every pass over the data, so that none has to be stored.
+#include "graph/formulas.h"
 #include "ops/lowering.h"
 
 namespace anydnn {
@@ -96,6 +97,14 @@ void check_running_statistics(const Arguments& call) {
   check_parameter(call.optional(4), {call.array(0).size(1)}, "running_var");
 }
 
+/// x - centre. Backward keeps x, so what is made from this need not be stored.
+Array centred(X x, X centre) {
+  Array result = allocate_like(x, compute_type(x.dtype));
+  graph::suggest_formula(*result.storage, result.numel());
+  map_into(result, MapOp::Sub, result.dtype, {x, centre});
+  return result;
+}
+
 void move_towards(X running, X value, double momentum) {
   require(!may_repeat(running.layout), "the elements of a running statistic overlap in memory");
   map_into(running, MapOp::Add, running.dtype, {running * (1 - momentum), value * momentum});
@@ -121,7 +130,7 @@ Array batch_norm_training(Forward& call) {
   }
   call.more_outputs = {centre.reshape({x.size(1)}), rstd.reshape({x.size(1)})};
   const Array scale = scaled(rstd, per_channel(call.optional(1), x));
-  return affine(x - centre, scale, per_channel(call.optional(2), x), x.dtype);
+  return affine(centred(x, centre), scale, per_channel(call.optional(2), x), x.dtype);
 }
 
 /// One pass for two sums, which are also the parameters' gradients, and one for the input's.
@@ -135,14 +144,15 @@ void batch_norm_training_backward(Backward& call) {
   }
   const Axes axes = all_but_channels(x);
   const Array centre = per_channel(call.output(1), x), rstd = per_channel(call.output(2), x);
-  const Array total = sum(g, axes), moment = sum((x - centre) * g, axes) * rstd;
+  const Array total = sum(g, axes), moment = sum(centred(x, centre) * g, axes) * rstd;
   call.give(1, moment.reshape({x.size(1)}));
   call.give(2, total.reshape({x.size(1)}));
   if (!call.needs(0)) return;
   const double share = 1.0 / static_cast<double>(reduced_count(x.shape(), axes));
   const Array scale = scaled(rstd, per_channel(call.optional(1), x));
-  const Array slope = moment * rstd * -share, average = total * share;
-  call.give(0, map(MapOp::Mul, x.dtype, x.dtype, {(x - centre) * slope + g - average, scale}));
+  const Array slope = moment * rstd * -share * scale, average = total * share * scale;
+  call.give(0,
+            map(MapOp::Sub, x.dtype, x.dtype, {centred(x, centre) * slope + g * scale, average}));
 }
 
 /// Per-channel maths is done at full size, where it fuses with the layers around it.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "conformance/harness.h"
+#include "graph/formulas.h"
 
 namespace conformance {
 namespace {
@@ -389,6 +390,15 @@ TEST_F(Programs, Unfused) {
   graph::testing::set_unfused(true);
   for_seeds(0, by_coverage(1, 8, 400),
             [&](int seed) { return run_once(seed, generator_, 30, true); });
+}
+
+TEST_F(Programs, HeldAsFormulas) {
+  graph::testing::set_all_formulas(true);
+  for_seeds(40000, by_coverage(2, 16, 1500),
+            [&](int seed) { return run_once(seed, generator_, 40, true); });
+  for_seeds(50000, by_coverage(0, 0, 8),
+            [&](int seed) { return run_once(seed, generator_, 3000, seed % 2 == 0); });
+  graph::testing::set_all_formulas(false);
 }
 
 TEST_F(Programs, RepeatedWithNewData) {

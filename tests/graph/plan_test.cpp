@@ -55,6 +55,32 @@ TEST(Fusion, DropsWorkThatNothingReads) {
   EXPECT_EQ(cost_of([&] { matmul(exp(x), x); }).kernels_launched, 0);
 }
 
+TEST(Fusion, JoinsTheForwardAndBackwardPassesOverLogits) {
+  Tensor logits = randn({24, 16});
+  logits.set_requires_grad(true);
+  const Tensor labels = randint(0, 16, {24}, DType::Int64);
+  Tensor loss;
+  // The count of labels, the rows, and the mean.
+  EXPECT_EQ(launches_of([&] {
+              loss = cross_entropy(logits, labels);
+              return gradients({loss}, {logits})[0];
+            }),
+            3);
+}
+
+TEST(Fusion, UpdatesManySmallTensorsInFewLaunches) {
+  if (!runs_kernels()) GTEST_SKIP() << "the cpu device launches nothing";
+  std::vector<Tensor> tensors;
+  for (int i = 0; i < 40; ++i) tensors.push_back(full({3 + 50 * i}, i));
+  const Counters cost = cost_of([&] {
+    for (int i = 0; i < 40; ++i) add_(tensors[i], 2 * i);
+  });
+  EXPECT_EQ(cost.kernels_launched, 3);
+  for (int i = 0; i < 40; ++i) {
+    EXPECT_EQ(tensors[i].to_vector<float>(), std::vector<float>(3 + 50 * i, 3 * i));
+  }
+}
+
 /// Loops that never read a value, with bodies shorter and longer than the tape's window.
 class Loop : public testing::TestWithParam<int> {};
 
