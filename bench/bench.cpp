@@ -11,7 +11,6 @@
 namespace anydnn::bench {
 namespace {
 
-constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
 constexpr int kMostWarmUps = 50;
 constexpr double kSettlingMs = 1000;
 constexpr double kMostQuietMs = 10'000;  // spares slow devices
@@ -20,32 +19,6 @@ std::vector<Row> all_rows(bool float32 = false) {
   std::vector<Row> rows = kernel_rows();
   for (Row& row : workload_rows(float32)) rows.push_back(std::move(row));
   return rows;
-}
-
-/// The milliseconds per step of one batch, with all its work finished.
-double time_batch(const Job& job, Device device, int steps) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < steps; ++i) job.step();
-  device.synchronize();
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  return took.count() / steps;
-}
-
-/// Runs batches until `quiet_batches` in a row have planned, compiled and tuned nothing. Returns
-/// the time per step of the last.
-double warm_up(const Job& job, Device device, int steps, int quiet_batches) {
-  const auto preparations = [&] {
-    const Counters counters = device.counters();
-    return counters.plans_built + counters.kernels_compiled + counters.kernels_tuned;
-  };
-  double ms = 0;
-  for (int batch = 0, quiet = 0; batch < kMostWarmUps; ++batch) {
-    const uint64_t before = preparations();
-    ms = time_batch(job, device, steps);
-    quiet = preparations() == before ? quiet + 1 : 0;
-    if (quiet == quiet_batches || quiet * steps * ms > kMostQuietMs) break;
-  }
-  return ms;
 }
 
 /// A batch is long enough to hide the wait that ends it. A kernel row's batches have over 100
@@ -57,7 +30,7 @@ int steps_per_batch(bool is_kernel, double ms) {
 
 Result measure(const Row& row, Device device, const Options& options) {
   manual_seed(0);
-  graph::testing::set_waits_for_libraries(true);  // so that warming up ends with their verdicts
+  graph::testing::set_waits_for_libraries(true);  // a workload's first steps are part of preparing
   const nn::BuildOn here(device);
   const Job job = row.prepare(device, options.size);
   const bool is_kernel = job.flops > 0 || job.bytes > 0;
@@ -110,6 +83,30 @@ Result measure(const Row& row, Device device, const Options& options) {
 }
 
 }  // namespace
+
+double time_batch(const Job& job, Device device, int steps) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < steps; ++i) job.step();
+  device.synchronize();
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  return took.count() / steps;
+}
+
+double warm_up(const Job& job, Device device, int steps, int quiet_batches) {
+  graph::testing::set_waits_for_libraries(true);  // so that warming up ends with their verdicts
+  const auto preparations = [&] {
+    const Counters counters = device.counters();
+    return counters.plans_built + counters.kernels_compiled + counters.kernels_tuned;
+  };
+  double ms = 0;
+  for (int batch = 0, quiet = 0; batch < kMostWarmUps; ++batch) {
+    const uint64_t before = preparations();
+    ms = time_batch(job, device, steps);
+    quiet = preparations() == before ? quiet + 1 : 0;
+    if (quiet == quiet_batches || quiet * steps * ms > kMostQuietMs) break;
+  }
+  return ms;
+}
 
 std::vector<std::string> row_names() {
   std::vector<std::string> names;

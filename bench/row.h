@@ -25,4 +25,13 @@ struct Row {
 std::vector<Row> kernel_rows();
 std::vector<Row> workload_rows(bool float32 = false);
 
+inline constexpr int kQuietSteps = 12;  // more than a plan needs to get hot and be tuned
+
+/// The milliseconds per step of one batch, with all its work finished.
+double time_batch(const Job& job, Device device, int steps);
+
+/// Runs batches until `quiet_batches` in a row have planned, compiled and tuned nothing. Returns
+/// the time per step of the last.
+double warm_up(const Job& job, Device device, int steps, int quiet_batches);
+
 }  // namespace anydnn::bench

@@ -4,7 +4,8 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "bench/bench.h"
+#include "anydnn/safetensors.h"
+#include "bench/call.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "core/settings.h"
@@ -70,6 +71,19 @@ Json to_json(const bench::Result& result, Device device) {
   return row;
 }
 
+bench::Call::Argument argument_of(const Json& value, const StateDict& tensors) {
+  const auto list = [](const Json& numbers) { return Dims(numbers.get<std::vector<int64_t>>()); };
+  if (value.is_null()) return {};
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_integer()) return value.get<int64_t>();
+  if (value.is_number()) return value.get<double>();
+  if (value.is_array()) return list(value);
+  const auto name = value.at("tensor").get<std::string>();
+  require(tensors.contains(name), "bench-call: the file has no tensor '{}'", name);
+  return bench::View{tensors.at(name), list(value.at("shape")), list(value.at("strides")),
+                     value.at("offset").get<int64_t>()};
+}
+
 std::string rate_of(const bench::Result& result) {
   if (result.tflops) return text("{:.4g} TFLOP/s", *result.tflops);
   return result.gigabytes_per_second ? text("{:.4g} GB/s", *result.gigabytes_per_second) : "";
@@ -101,6 +115,27 @@ int bench(Device device, const RowOptions& options) {
                    static_cast<double>(kernel.launches) / result.steps_per_batch, kernel.name);
     }
   });
+}
+
+int bench_call(Device device, const std::string& path, const RowOptions& options) {
+  const safetensors::Contents file = safetensors::load(path, device);
+  require(file.metadata.contains("call"), "bench-call: '{}' has no metadata named 'call'", path);
+  const Json text = Json::parse(file.metadata.at("call"));
+  bench::Call call = {.operation = text.at("operation").get<std::string>(),
+                      .through_c = text.at("through_c").get<bool>(),
+                      .copies = text.at("copies").get<int>()};
+  for (const Json& value : text.at("arguments")) {
+    call.arguments.push_back(argument_of(value, file.tensors));
+  }
+  const bench::CallResult result =
+      bench::time_call(call, device, {.turn = options.takes_turns ? take_turn : nullptr});
+  safetensors::save(path + ".output", {{"output", result.output}});
+  const Json figure = {{"device", device.id()},
+                       {"batches_ms", result.batches_ms},
+                       {"recording_us", result.recording_us},
+                       {"peak_bytes", result.peak_bytes}};
+  fmt::println("{}", figure.dump());
+  return 0;
 }
 
 int tune(Device device, const RowOptions& options) {

@@ -59,12 +59,10 @@ def checked(case: Case, results: Sequence[Tensor]) -> Figure:
 def with_gradients(case: Case, inputs: list[Tensor]) -> Callable[[], Sequence[Tensor]]:
     """The forward and the backward pass."""
     leaves = [x.requires_grad_() for x in inputs if x.is_floating_point()]
-
-    def call() -> Sequence[Tensor]:
-        output = case.function(*inputs)
-        return torch.autograd.grad(output, leaves, output.detach().cos())
-
-    return call
+    output = case.function(*inputs).detach()
+    slope = timing.noise(output.numel(), 50, output.dtype).view(output.shape)
+    slope = torch.empty_like(output).copy_(slope)
+    return lambda: torch.autograd.grad(case.function(*inputs), leaves, slope)
 
 
 def measure_operation(

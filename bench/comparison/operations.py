@@ -199,12 +199,17 @@ def rows(settings: Settings) -> list[str]:
     return names + [f"{name}+tiny" for name in names]
 
 
-def measure(device: str, settings: Settings, row: str, turn: Turn) -> Figure:
-    timing.open_device(device, settings)
+def drawn(row: str, settings: Settings) -> tuple[Case, str, int]:
+    """A row's case, the layout of its first input, and the number of calls before each wait."""
     name, *marks = row.split("+")
     case = cases("tiny" in marks, settings)[name]
     if settings.float32:
         case = Case(case.function, case.inputs, random=case.random)
     layout = random.Random(f"{settings.seed} {name}").choice(LAYOUTS)
-    copies = 32 if "tiny" in marks else 2 if settings.small else 8
-    return calls.measure_operation(device, case, layout, "grad" in marks, copies, settings, turn)
+    return case, layout, 32 if "tiny" in marks else 2 if settings.small else 8
+
+
+def measure(device: str, settings: Settings, row: str, turn: Turn) -> Figure:
+    timing.open_device(device, settings)
+    case, layout, copies = drawn(row, settings)
+    return calls.measure_operation(device, case, layout, "+grad" in row, copies, settings, turn)

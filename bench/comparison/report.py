@@ -26,6 +26,8 @@ def cell(section: Section, column: str, row: str, ceilings: dict[str, float]) ->
     if rate := section.rate(column, row):
         ceiling = section.ceiling(row, ceilings)
         text += f", {rate[0]:.4g} {rate[1]}" + (f", {rate[0] / ceiling:.0%}" if ceiling else "")
+    if "recording_us" in figure and "+tiny" in row:
+        text += f", {figure['recording_us']:.2f} µs to record"
     if figure.get("peak_bytes", 0) >= 2**20:
         text += f", {figure['peak_bytes'] / 2**20:.0f} MiB"
     if "result" in figure and "result" not in section.figure(PEER, row):

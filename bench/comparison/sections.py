@@ -101,6 +101,9 @@ def operations(settings: Settings) -> Iterator[Column]:
     for device in settings.devices:
         measure = later("operations.measure", "anydnn", settings)
         yield Column(f"script:{device}", rows, measure, 1, 20)
+        for interface in ("cpp", "c"):
+            measure = later("native_calls.measure", interface == "c", settings)
+            yield Column(f"{interface}:{device}", part("native_calls").ROWS, measure, 1, 4)
 
 
 def variants(settings: Settings) -> Iterator[Column]:

@@ -113,7 +113,7 @@ def _noise() -> Tensor:
 def noise(count: int, stream: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """Normal values that are the same in every process, and far quicker than drawing them all."""
     values = _noise().roll(7919 * stream).to(dtype)
-    return values.repeat(count // NOISE_LENGTH + 1)[:count]
+    return values.repeat(count // NOISE_LENGTH + 1)[:count].clone()
 
 
 def fingerprint(*results: Tensor) -> list[float]:
