@@ -1,5 +1,6 @@
 // Gathers and scatters.
 #include "ops/lowering.h"
+#include "ops/scattering.h"
 
 namespace anydnn {
 namespace ops {
@@ -12,12 +13,6 @@ const uint16_t kScatterAddLabel = label_for("scatter_add");
 const uint16_t kIndexAddLabel = label_for("index_add");
 const uint16_t kOneHotLabel = label_for("one_hot");
 const uint16_t kEmbeddingLabel = label_for("embedding");
-
-void check_indexable(const Array& x, int dim) {
-  if (x.size(dim) > 0) return;
-  fail(ErrorKind::IndexOutOfRange, "every index is out of range for dimension {} of the shape {}",
-       dim, x.shape());
-}
 
 /// The corner of x that `index` covers, but for `whole_dim`.
 Array corner(const Array& x, const Array& index, int whole_dim = -1) {
@@ -210,24 +205,6 @@ Array untake(const Array& g, int dim, const Array& index, int64_t size, uint16_t
   assign(total, 0);
   scatter_add_into(total, dim, index.along(dim, g.rank()), g, label);
   return total;
-}
-
-void scatter_into(PrimitiveKind kind, const Array& target, int dim, const Array& index,
-                  const Array& source, uint16_t label) {
-  if (source.empty()) return;
-  check_indexable(target, dim);
-  const Array indices = cast(index, index.dtype).expand(source.shape());
-  const Array values = cast(source, target.dtype);
-  emit({.kind = kind,
-        .type = compute_type(target.dtype),
-        .axis = static_cast<uint8_t>(dim),
-        .label = label},
-       {target.argument()}, {indices.argument(), values.argument()});
-}
-
-void scatter_add_into(const Array& total, int dim, const Array& index, const Array& source,
-                      uint16_t label) {
-  scatter_into(PrimitiveKind::ScatterAdd, total, dim, index, source, label);
 }
 
 Array reversed(const Array& x, int dim) {

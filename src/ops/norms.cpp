@@ -199,6 +199,13 @@ class Grouping {
   static constexpr Axes kWithinGroup = axis(2) | axis(3);
   Array tensor(X x) const { return x.reshape(shape_); }
   Array vector(X x) const { return x.defined() ? x.reshape({1, shape_[1], shape_[2], 1}) : x; }
+  /// A value for each channel of each image, in memory, so that a kernel can walk all channels as
+  /// one axis however they are grouped.
+  Array by_channel(X x) const {
+    Array result = allocate_beside(x, with_size(shape_, 3, 1), x.dtype);
+    assign(result, x);
+    return result;
+  }
   Dims statistics_shape() const { return {shape_[0], shape_[1]}; }
 
  private:
@@ -209,29 +216,46 @@ Array group_norm(Forward& call) {
   check_channel_arguments(call);
   const Grouping groups(call);
   const Array x = groups.tensor(call.array(0));
-  const Statistics statistics = measure(x, Grouping::kWithinGroup, call.real(4));
+  // With channels innermost a group lies in short pieces, so each channel is measured on its own.
+  const bool in_pieces = x.size(3) > 1 && x.stride(3) > 1;
+  Statistics statistics;
+  if (in_pieces) {
+    const Array centres = mean(x, axis(3));
+    const Array spread = mean(variance(x, axis(3)), axis(2)) + variance(centres, axis(2));
+    statistics = {mean(centres, axis(2)), rsqrt(spread + call.real(4))};
+  } else {
+    statistics = measure(x, Grouping::kWithinGroup, call.real(4));
+  }
   call.more_outputs = {statistics.mean.reshape(groups.statistics_shape()),
                        statistics.rstd.reshape(groups.statistics_shape())};
-  return affine(statistics.normalize(x), groups.vector(call.optional(1)),
-                groups.vector(call.optional(2)), x.dtype)
-      .reshape(call.array(0).shape());
+  const Array weight = groups.vector(call.optional(1)), bias = groups.vector(call.optional(2));
+  const Array y = in_pieces
+                      ? affine(x - groups.by_channel(statistics.mean),
+                               groups.by_channel(scaled(statistics.rstd, weight)), bias, x.dtype)
+                      : affine(statistics.normalize(x), weight, bias, x.dtype);
+  return y.reshape(call.array(0).shape());
 }
 
+/// One pass for two sums over each channel, from which all else follows, and one for the input's
+/// gradient.
 void group_norm_backward(Backward& call) {
   const Grouping groups(call);
   const Array g = groups.tensor(call.gradient()), x = groups.tensor(call.array(0));
-  const Statistics statistics{call.output(1).unsqueeze(2).unsqueeze(3),
-                              call.output(2).unsqueeze(2).unsqueeze(3)};
-  const auto per_channel_sum = [&](X terms) {
-    return sum(terms, axis(0) | axis(3)).reshape({call.array(0).size(1)});
-  };
-  if (call.needs(0)) {
-    const Array weight = groups.vector(call.optional(1));
-    call.give(0, input_gradient(g, x, weight, statistics, Grouping::kWithinGroup)
-                     .reshape(call.array(0).shape()));
-  }
-  if (call.needs(1)) call.give(1, per_channel_sum(statistics.normalize(x) * g));
-  if (call.needs(2)) call.give(2, per_channel_sum(g));
+  const Array centre = groups.by_channel(call.output(1).unsqueeze(2).unsqueeze(3));
+  const Array rstd = call.output(2).unsqueeze(2).unsqueeze(3);
+  const Array total = sum(g, axis(3));
+  const Array moment = x.empty() ? total : sum((x - centre) * g, axis(3)) * rstd;
+  if (call.needs(1)) call.give(1, sum(moment, axis(0)).reshape({call.array(0).size(1)}));
+  if (call.needs(2)) call.give(2, sum(total, axis(0)).reshape({call.array(0).size(1)}));
+  if (!call.needs(0)) return;
+  const Array weight = groups.vector(call.optional(1));
+  const Array share = rstd * (-1.0 / static_cast<double>(x.size(2) * x.size(3)));
+  const Array slope = groups.by_channel(sum(scaled(moment, weight), axis(2)) * share * rstd);
+  const Array shift = groups.by_channel(sum(scaled(total, weight), axis(2)) * share);
+  const Array scale = groups.by_channel(scaled(rstd, weight));
+  call.give(
+      0,
+      affine((x - centre) * slope + g * scale, {}, shift, x.dtype).reshape(call.array(0).shape()));
 }
 
 const Operation kLayerNorm({

@@ -87,8 +87,11 @@ double degrees_of_freedom(X x, Axes axes, Call call) {
 
 Array variance(X x, Axes axes, Call call) {
   check_floating(x);
-  return reduce(ReduceOp::SquaredDeviation, x, axes, compute_type(x.dtype)) /
-         degrees_of_freedom(x, axes, call);
+  const Array deviation = reduce(ReduceOp::SquaredDeviation, x, axes, compute_type(x.dtype));
+  const double freedom = degrees_of_freedom(x, axes, call);
+  // Drivers take a deviation that they know to be zero for the quotient.
+  return freedom > 0 ? deviation / freedom
+                     : where(deviation > 0, kInfinity, deviation + __builtin_nan(""));
 }
 
 Array stddev_gradient(X g, X x, Axes axes, Call call) {

@@ -75,6 +75,8 @@ TEST_P(Resize, Modes) {
   check_composite({uniform({2, 3, 1})}, BOTH(resize(x[0], {5}, Linear)));
   check_composite({uniform({1, 2, 3, 4, 5})}, BOTH(resize(x[0], {5, 3, 5}, Linear)));
   check({uniform({1, 2, 3, 4, 5})}, BOTH(resize(x[0], {7, 3, 10})));
+  check({uniform({2, 8, 2, 3, 2}).placed(ChannelsLast)}, BOTH(resize(x[0], {6, 3, 4})));
+  check_composite({uniform({2, 3, 41})}, BOTH(resize(x[0], {3}, Linear)));
 }
 
 TEST_P(Normalisation, Batch) {

@@ -188,6 +188,18 @@ TEST_P(Sort, Lengths) {
   }
 }
 
+TEST_P(Sort, LongLinesGoByRadix) {
+  Array values = uniform({is_floating(type()) && size_of(type()) == 2 ? 9001 : 66001, 2}).values;
+  if (is_floating(type())) {
+    for (int64_t place : {8000, 5}) {
+      values.at({place, 0}) = NAN;
+      values.at({place + 1, 0}) = -INFINITY;
+      values.at({place + 2, 0}) = place % 2 == 0 ? 0.0 : -0.0;
+    }
+  }
+  check({Operand(values).constant()}, BOTH(sort(x[0], 0, size_of(type()) == 4)));
+}
+
 TEST_P(Sort, OtherDimensionsAndGradients) {
   check({uniform({33, 3, 5})}, BOTH(sort(x[0], 0)));
   check({uniform({4, 19}).placed(Gapped)}, BOTH(sort(x[0], 1, true)));

@@ -47,6 +47,15 @@ TEST_P(Selection, ScatterReductions) {
   }
 }
 
+TEST_P(Selection, ScattersOfManyElements) {
+  const Operand start = whole({5, 2}, -9, 9, type()).constant(), index = whole({33001, 1}, 0, 3);
+  const Operand source = whole({33001, 2}, -200, 200, type()).constant();
+  check({start, index, source}, BOTH(scatter_reduce(x[0], 0, x[1], x[2], Combination::Min, false)));
+  // Sums of 64-bit integers carry between their words, both ways.
+  const Operand wide = whole({999}, -(int64_t{1} << 33), int64_t{1} << 33);
+  check({whole({7}, -1, 1), whole({999}, 0, 6), wide}, BOTH(scatter_add(x[0], 0, x[1], x[2])));
+}
+
 TEST_P(Selection, Searching) {
   const Operand lines = sort(whole({3, 13}, -9, 9, type()).values)[0];
   const Operand values = whole({3, 20}, -10, 10, type());
@@ -59,6 +68,7 @@ TEST_P(Selection, OrderStatistics) {
   const Operand a = whole({3, 22}, -4, 4, type());
   check({a}, BOTH(cummax(x[0], 1)));
   check({a}, BOTH(cummin(x[0], 0)));
+  check({whole({9001}, -250, 250, type()).constant()}, BOTH(cummin(x[0], 0)));
   check({a}, BOTH(kthvalue(x[0], 5)));
   check({a}, BOTH(median(x[0])));
   check({a}, BOTH(mode(x[0])));

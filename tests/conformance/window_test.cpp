@@ -101,6 +101,8 @@ TEST_P(LongLines, ScanAcrossManyStridedLines) {
 TEST_P(LongLines, ScatterAdd) {
   check({whole({11}, -1, 1, type()), whole({70001}, 0, 10), whole({70001}, -1, 1, type())},
         BOTH(scatter_add(x[0], 0, x[1], x[2])));
+  check({whole({301}, -1, 1, type()), whole({20001}, 0, 300), whole({20001}, -1, 1, type())},
+        BOTH(scatter_add(x[0], 0, x[1], x[2])));
 }
 
 }  // namespace

@@ -2,10 +2,12 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <limits>
 
 #include "backends/cpu/anchors.h"
 #include "backends/cpu/scratch.h"
 #include "backends/cpu/threads.h"
+#include "core/combining.h"
 
 namespace anydnn::cpu {
 namespace {
@@ -119,6 +121,17 @@ void scan(const Node& node, const Arguments& arguments, T identity, Combine comb
   });
 }
 
+template <typename T>
+void scan_extremes(const Node& node, const Arguments& arguments) {
+  using Limits = std::numeric_limits<T>;
+  const T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  const T lowest = Limits::has_infinity ? -highest : Limits::lowest();
+  const bool rises = node.primitive.reduce == ReduceOp::Max;
+  scan(node, arguments, rises ? lowest : highest, [rises](auto best, T value) -> decltype(best) {
+    return std::isnan(value) || (rises ? value > best : value < best) ? value : best;
+  });
+}
+
 /// An unsigned number that orders as `value` does, with NaN last and both zeros equal.
 template <typename T>
 uint64_t sort_key(T value) {
@@ -163,10 +176,11 @@ void sort(const Node& node, const Arguments& arguments) {
 void run_scatter(const Node& node, const Arguments& arguments) {
   const DType type = node.outputs[0].dtype;
   if (node.primitive.kind == PrimitiveKind::ScatterAdd) {
-    const MapKernel add = map_kernel(MapOp::Add, type);
+    const MapOp op = map_of(node.primitive.reduce);
+    const MapKernel combine = map_kernel(op, type);
     return with_wrapping_type(type, [&]<typename T>(T) {
-      scatter<T>(node, arguments, [add](T* targets, const T* values, int64_t count) {
-        if (count > 1) return add(targets, targets, values, nullptr, count);
+      scatter<T>(node, arguments, [op, combine](T* targets, const T* values, int64_t count) {
+        if (count > 1 || op != MapOp::Add) return combine(targets, targets, values, nullptr, count);
         *targets += *values;
       });
     });
@@ -183,6 +197,10 @@ void run_scatter(const Node& node, const Arguments& arguments) {
 }
 
 void run_scan(const Node& node, const Arguments& arguments) {
+  if (const ReduceOp op = node.primitive.reduce; op == ReduceOp::Min || op == ReduceOp::Max) {
+    return with_held_type(node.primitive.type,
+                          [&]<typename T>(T) { scan_extremes<T>(node, arguments); });
+  }
   with_wrapping_type(node.primitive.type, [&]<typename T>(T) {
     if (node.primitive.reduce == ReduceOp::Prod)
       return scan(node, arguments, T{1}, std::multiplies());

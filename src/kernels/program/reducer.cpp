@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/combining.h"
 #include "kernels/scalar/maths.h"
 
 namespace anydnn::kernels {
@@ -41,6 +42,17 @@ Values moments_of(std::span<const Values> places) {
 
 }  // namespace
 
+Value identity_of(KernelBuilder& b, ReduceOp op, Type type) {
+  if (op == ReduceOp::Min || op == ReduceOp::Max) return extreme(b, type, op == ReduceOp::Min);
+  return b.constant(type, op == ReduceOp::Prod ? 1 : 0);
+}
+
+Value combine(ReduceOp op, Value a, Value b) {
+  if (op == ReduceOp::Sum) return a + b;
+  if (op == ReduceOp::Prod) return a * b;
+  return apply(map_of(op), {a, b});
+}
+
 Reducer::Reducer(const Program& program, int step) : step_(step), op_(program.steps[step].reduce) {
   const Type type = value_type(program.steps[program.steps[step].args[0]].dtype);
   types_ = {type};
@@ -57,13 +69,10 @@ int Reducer::words() const {
 Reducer::State Reducer::identity(KernelBuilder& b) const {
   const Type type = types_[0];
   switch (op_) {
-    case ReduceOp::Prod: return {b.constant(type, 1)};
-    case ReduceOp::Min:
-    case ReduceOp::Max: return {extreme(b, type, op_ == ReduceOp::Min)};
     case ReduceOp::ArgMin:
     case ReduceOp::ArgMax:
       return {extreme(b, type, op_ == ReduceOp::ArgMin), extreme(b, Type::I64, true)};
-    default: return State(types_.size(), b.constant(type, 0));
+    default: return State(types_.size(), identity_of(b, op_, type));
   }
 }
 
@@ -90,10 +99,10 @@ Reducer::State Reducer::state_of(std::span<const Values> places) const {
 
 Reducer::State Reducer::merge(const State& a, const State& b) const {
   switch (op_) {
-    case ReduceOp::Sum: return {a[0] + b[0]};
-    case ReduceOp::Prod: return {a[0] * b[0]};
-    case ReduceOp::Min: return {apply(MapOp::Min, {a[0], b[0]})};
-    case ReduceOp::Max: return {apply(MapOp::Max, {a[0], b[0]})};
+    case ReduceOp::Sum:
+    case ReduceOp::Prod:
+    case ReduceOp::Min:
+    case ReduceOp::Max: return {combine(op_, a[0], b[0])};
     case ReduceOp::ArgMin:
     case ReduceOp::ArgMax: return better_of(a, b, op_ == ReduceOp::ArgMax);
     default:

@@ -4,6 +4,10 @@
 
 namespace anydnn::kernels {
 
+/// Sum, Prod, Min or Max: the value that changes no other, and the result for two.
+Value identity_of(KernelBuilder& b, ReduceOp op, Type type);
+Value combine(ReduceOp op, Value a, Value b);
+
 /// The running state of one Reduce step, as a few values.
 class Reducer {
  public:

@@ -1,23 +1,18 @@
 // Sorts (key, position) pairs, which are all different, so that any method is stable: blocks by a
-// bitonic network in shared memory, and longer lines by merging those. Values are fetched last.
+// bitonic network in shared memory, and lines of a few blocks by merging those.
 #include <algorithm>
 #include <bit>
 
 #include "core/integers.h"
-#include "kernels/scalar/floats.h"
-#include "kernels/sequence/lines.h"
 #include "kernels/sequence/sequence.h"
+#include "kernels/sequence/sort_keys.h"
 
 namespace anydnn::kernels {
 namespace {
 
 constexpr int kLargestBlock = 2048;
 constexpr int kPiece = 4;  // of a merge, for one thread
-
-/// Sorted runs in scratch memory.
-struct Runs {
-  Operand keys, positions;
-};
+constexpr int kMostMerges = 5;
 
 class Sort {
  public:
@@ -28,13 +23,19 @@ class Sort {
         axis_(in_.layout.rank() - 1),
         length_(in_.layout.sizes.back()),
         lines_(count_lines(in_, axis_)),
-        key_type_(size_of(in_.dtype) == 8 ? Type::U64 : Type::U32) {}
+        keys_(node),
+        key_type_(keys_.type()) {}
 
   void lower() const {
     const unsigned fitting = lowering_.capabilities.shared_bytes / (size_of(key_type_) + 4);
     const int64_t block = std::bit_floor(std::min<unsigned>(kLargestBlock, fitting));
     if (length_ <= block) return sort_blocks(std::bit_ceil<unsigned>(length_), {});
-    Runs from = allocate_runs(), to = length_ > 2 * block ? allocate_runs() : Runs{};
+    // A merge costs about as much as a pass of the radix sort.
+    if (length_ > block << std::min<int>(size_of(in_.dtype), kMostMerges)) {
+      return lower_radix_sort(node_, lowering_);
+    }
+    Pairs from = keys_.allocate(lowering_),
+          to = length_ > 2 * block ? keys_.allocate(lowering_) : Pairs{};
     sort_blocks(block, from);
     int64_t run = block;
     for (; 2 * run < length_; run *= 2, std::swap(from, to)) merge(run, from, to);
@@ -42,51 +43,21 @@ class Sort {
   }
 
  private:
-  Runs allocate_runs() const {
-    const DType type = key_type_ == Type::U64 ? DType::Int64 : DType::Int32;
-    return {lowering_.scratch(type, in_.layout.sizes),
-            lowering_.scratch(DType::Int32, in_.layout.sizes)};
-  }
-
-  /// An unsigned integer that rises in the wanted order.
-  Value key_of(Value value) const {
-    if (value.type() == Type::Bool) value = convert(value, Type::I32);
-    const uint64_t sign = uint64_t{1} << (8 * size_of(key_type_) - 1);
-    Value key = bitcast(value, key_type_);
-    if (is_floating(in_.dtype)) {
-      const Value magnitude = key & ~sign;
-      key = select(maths::has_sign(value), sign - magnitude, sign + magnitude);
-      key = select(maths::is_nan(value), ~uint64_t{0}, key);
-    } else {
-      key = key ^ sign;
-    }
-    return node_.primitive.descending ? !key : key;
-  }
-
-  /// The input, then the two places that a pass writes: `target`, or else the node's outputs.
-  std::vector<Operand> operands(const std::optional<Runs>& target) const {
-    if (target) return {in_, target->keys, target->positions};
-    return {in_, node_.outputs[0], node_.outputs[1]};
-  }
-
-  static void write(const std::vector<Line>& lines, bool last, Value rank, Value key,
-                    Value position) {
-    if (last) {
-      lines[1].store_bits(rank, lines[0].load_bits(position));
-      lines[2].store(rank, {convert(position, Type::I64)});
-    } else {
-      lines[1].store(rank, {key});
-      lines[2].store_bits(rank, position);
-    }
+  /// A few segments are sorted sooner with a thread for each pair.
+  int threads_for(int64_t segment) const {
+    const Capabilities& can = lowering_.capabilities;
+    const int usual = default_threads(can), most = std::bit_floor<unsigned>(can.workgroup_size);
+    const bool few = lines_ * length_ <= 2 * saturating_threads(can);
+    return few ? std::clamp<int>(segment / 2, usual, most) : usual;
   }
 
   /// A workgroup sorts one or more segments, of `segment` elements each with padding.
-  void sort_blocks(int64_t segment, const std::optional<Runs>& target) const {
-    KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
+  void sort_blocks(int64_t segment, const std::optional<Pairs>& target) const {
+    KernelBuilder b(lowering_, threads_for(segment));
     const int block = std::max<int>(segment, 2 * b.threads());
     const int64_t segments = ceil_div(length_, segment);
     const ir::Shared keys = b.shared(key_type_, block), positions = b.shared(Type::U32, block);
-    const Lines all(b, operands(target), axis_);
+    const Lines all(b, keys_.operands(target), axis_);
     const Divisor by_segments = b.divisor(segments);
     const Value levels = b.size(std::countr_zero<uint64_t>(segment));
     const Value length = b.size(length_), line_count = b.size(lines_);
@@ -103,7 +74,7 @@ class Sort {
     };
     each_slot([&](Value slot, Value line, Value position, Value real) {
       keys.store(slot, b.value_when(
-                           real, [&] { return key_of(all.at(line)[0].load(position)); },
+                           real, [&] { return keys_.key_at(all.at(line)[0], position); },
                            b.constant(key_type_, -1)));
       positions.store(slot, position);
     });
@@ -119,8 +90,9 @@ class Sort {
       });
     });
     each_slot([&](Value slot, Value line, Value rank, Value real) {
-      b.when(real,
-             [&] { write(all.at(line), !target, rank, keys.load(slot), positions.load(slot)); });
+      b.when(real, [&] {
+        keys_.write(all.at(line), !target, rank, keys.load(slot), positions.load(slot));
+      });
     });
     b.launch(ceil_div(lines_ * segments * segment, block), bytes_per_pass());
   }
@@ -141,9 +113,9 @@ class Sort {
 
   /// Merges pairs of runs. A thread searches for where its piece of the result starts in each run,
   /// and merges on from there.
-  void merge(int64_t run, const Runs& source, const std::optional<Runs>& target) const {
+  void merge(int64_t run, const Pairs& source, const std::optional<Pairs>& target) const {
     KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
-    std::vector<Operand> used = operands(target);
+    std::vector<Operand> used = keys_.operands(target);
     used.insert(used.end(), {source.keys, source.positions});
     const int64_t pieces = ceil_div(length_, kPiece);
     b.when(b.global_id() < b.size(lines_ * pieces), [&] {
@@ -182,7 +154,8 @@ class Sort {
       }
       for (int count = 0; count < kPiece; ++count) {
         b.when(first + count < length, [&] {
-          write(lines, !target, first + count, keys[count], lines[4].load_bits(places[count]));
+          keys_.write(lines, !target, first + count, keys[count],
+                      lines[4].load_bits(places[count]));
         });
       }
     });
@@ -196,6 +169,7 @@ class Sort {
   Lowering& lowering_;
   int axis_;
   int64_t length_, lines_;
+  SortKeys keys_;
   Type key_type_;
 };
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "anydnn/sampling.h"
+#include "ops/ranking.h"
 #include "ops/selection/lines.h"
 #include "ops/special/formulas.h"
 
@@ -148,7 +149,7 @@ Array multinomial(Forward& call) {
     // A race of exponential clocks, each running at its weight.
     const Array speeds = weights / Draws(weights, call.integer(3)).exponential();
     chosen = count == 1 ? reduce(ReduceOp::ArgMax, speeds, axis(dim), DType::Int64)
-                        : sorted(speeds, dim, true).second.narrow(dim, 0, count);
+                        : first_sorted(speeds, dim, count, true).second;
   }
   return contiguous(where(equal(fault, 0), cast(chosen, DType::Int64), 0));
 }

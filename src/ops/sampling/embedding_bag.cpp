@@ -1,5 +1,6 @@
 // Sums, means and maxima over bags of embeddings.
 #include "anydnn/sampling.h"
+#include "ops/scattering.h"
 #include "ops/selection/lines.h"
 
 namespace anydnn {
@@ -50,17 +51,24 @@ Array embedding_bag(Forward& call) {
   call.more_outputs = {bags, cast(clone(sizes), index.dtype), {}};
   Array rows = gathered(weight, 0, index.unsqueeze(1), kLabel);
   if (mode == BagMode::Max) {
-    const auto extreme = [&](MapOp op, X values, int fill) {
-      return scatter_combined(op, values, 0, bags.unsqueeze(1), count + 1, fill);
+    const auto extreme = [&](ReduceOp op, X values) {
+      const DType type = compute_type(values.dtype);
+      Array result = allocate_beside(values, {count + 1, values.size(1)}, type);
+      assign(result, identity_of(op, type));
+      scatter_combine_into(op, result, 0, bags.unsqueeze(1), values, kLabel);
+      return result;
     };
-    const Array best = extreme(MapOp::Max, rows, 0);
+    const auto of_real_bags = [&](X x) {
+      return where(sizes.unsqueeze(1) > 0, x.narrow(0, 0, count), 0);
+    };
+    const Array best = extreme(ReduceOp::Max, rows);
     const Array wins = equal(rows, gathered(best, 0, bags.unsqueeze(1))) | unequal(rows, rows);
     const int64_t none = index.size(0);
-    const Array entries = extreme(MapOp::Min, where(wins, coordinates(rows, 0), none), 0);
-    const Array first = entries.narrow(0, 0, count);
+    const Array first =
+        of_real_bags(extreme(ReduceOp::Min, where(wins, coordinates(rows, 0), none)));
     call.more_outputs[kWinners - 1] =
         index.empty() ? cast(first, index.dtype) : gathered(index.unsqueeze(1), 0, first);
-    return spread(best.narrow(0, 0, count), first, weight.dtype);
+    return spread(of_real_bags(best), first, weight.dtype);
   }
   if (call.has(kSampleWeights)) rows = rows * call.array(kSampleWeights).unsqueeze(1);
   const Array sums = untake(rows, 0, bags, count + 1, kLabel).narrow(0, 0, count);

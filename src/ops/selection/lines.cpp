@@ -1,5 +1,6 @@
 #include "ops/selection/lines.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "tensor/history.h"
@@ -24,6 +25,14 @@ Array differs(const Array& x, int dim, bool from_next) {
 
 }  // namespace
 
+Array in_runs(Array x, int dim, int64_t length) {
+  x.layout.sizes.insert(dim + 1, length);
+  x.layout.strides.insert(dim + 1, x.stride(dim));
+  x.layout.sizes[dim] /= length;
+  x.layout.strides[dim] *= length;
+  return x;
+}
+
 Array gathered(const Array& table, int dim, const Array& index, uint16_t label) {
   const Dims shape = broadcast_shapes(with_size(table.shape(), dim, 1), index.shape());
   Array result = allocate_beside(table, shape, table.dtype);
@@ -33,19 +42,26 @@ Array gathered(const Array& table, int dim, const Array& index, uint16_t label) 
 
 Array compacted(const Array& source, const Array& kept, int dim, const Array& index, int64_t size,
                 Scalar fill) {
-  const Dims with_spare = with_size(source.shape(), dim, size + 1);
-  const Array result = allocate_beside(source, with_spare, source.dtype);
+  // The others go to spare places, of which there are many because writes to one go in turn.
+  const auto spares = static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(source.size(dim) / 64, 1, 4096)));
+  const Array result =
+      allocate_beside(source, with_size(source.shape(), dim, size + spares), source.dtype);
+  const Array spare = cast(coordinates(kept, dim) & (spares - 1),
+                           size + spares > INT32_MAX ? DType::Int64 : index.dtype) +
+                      size;
   assign(result, fill);
-  scatter_into(PrimitiveKind::Scatter, result, dim, where(kept, index, size), source, 0);
+  scatter_into(PrimitiveKind::Scatter, result, dim, where(kept, index, spare), source, 0);
   return result.narrow(dim, 0, size);
 }
 
 Array occurrences(const Array& index, int dim, int64_t size, uint16_t label) {
-  // GPUs add 32-bit integers in parallel, and 64-bit ones in turn.
   const DType type = index.size(dim) <= INT32_MAX ? DType::Int32 : DType::Int64;
   Array result = allocate_beside(index, with_size(index.shape(), dim, size), type);
   assign(result, 0);
-  scatter_add_into(result, dim, index, spread(1, index, type), label);
+  const Array one = allocate_beside(index, {}, type);
+  assign(one, 1);
+  scatter_add_into(result, dim, index, one.expand(index.shape()), label);
   return result;
 }
 
@@ -59,6 +75,7 @@ Array checked_index(const Array& index, int64_t size, uint16_t label) {
 Scalar awaited(const Array& x) { return wrap(cast(x, x.dtype)).scalar(); }
 
 Array run_starts(const Array& x, int dim) { return differs(x, dim, false); }
+Array run_ends(const Array& x, int dim) { return differs(x, dim, true); }
 
 /// The steps and comparisons are PyTorch's, which matters for NaN and for lines out of order.
 Array bisected(const Array& sorted, const Array& values, bool right) {
@@ -92,17 +109,6 @@ Arrays running(const Arrays& states, int dim, const Combine& combine) {
     assign(result.narrow(dim, 2, even_count, 2), even[i]);
   }
   return results;
-}
-
-/// Sorts by destination, scans each run, and writes out its last element.
-Array scatter_combined(MapOp op, const Array& source, int dim, const Array& index, int64_t size,
-                       Scalar fill) {
-  const auto [places, order] = sorted(cast(index, index.dtype), dim, false);
-  const Arrays totals =
-      running({gathered(source, dim, order), places}, dim, [op](const Arrays& a, const Arrays& b) {
-        return Arrays{where(equal(a[1], b[1]), map(op, {a[0], b[0]}), b[0]), b[1]};
-      });
-  return compacted(totals[0], differs(places, dim, true), dim, places, size, fill);
 }
 
 }  // namespace anydnn::ops

@@ -8,6 +8,9 @@ namespace anydnn::ops {
 
 using Arrays = std::vector<Array>;
 
+/// A view of the whole runs of `length` along `dim`, with a dimension after it to walk each.
+Array in_runs(Array x, int dim, int64_t length);
+
 /// gather_into() a new array, to which the index and, but for `dim`, the table broadcast.
 Array gathered(const Array& table, int dim, const Array& index, uint16_t label = 0);
 /// `source` scattered over an array of `size` slices along `dim` that starts as `fill`. Elements
@@ -21,8 +24,9 @@ Array checked_index(const Array& index, int64_t size, uint16_t label);
 /// Waits for the value of an array with one element.
 Scalar awaited(const Array& x);
 
-/// Whether each element along `dim` is the first of a run of equal ones.
+/// Whether each element along `dim` is the first, or the last, of a run of equal ones.
 Array run_starts(const Array& x, int dim);
+Array run_ends(const Array& x, int dim);
 /// For each of `values`, how many elements at the start of its line of `sorted` are below it, or
 /// with `right` not above it. Lines lie along the last dimension, and the others broadcast.
 Array bisected(const Array& sorted, const Array& values, bool right);
@@ -31,10 +35,5 @@ Array bisected(const Array& sorted, const Array& values, bool right);
 using Combine = std::function<Arrays(const Arrays& earlier, const Arrays& later)>;
 /// The running combination along `dim`, in linear work and logarithmic depth.
 Arrays running(const Arrays& states, int dim, const Combine& combine);
-
-/// For each of `size` places along `dim`, `op` over the elements of `source` that `index` sends
-/// there, or `fill` if there are none. The index broadcasts to the source.
-Array scatter_combined(MapOp op, const Array& source, int dim, const Array& index, int64_t size,
-                       Scalar fill);
 
 }  // namespace anydnn::ops

@@ -56,12 +56,12 @@ Array most_frequent(X x, int dim, Call) {
   return gathered(order, dim, reduce(ReduceOp::Sum, runs <= longest, axis(dim), DType::Int64) - 1);
 }
 
-template <bool Greatest>
+/// The last place so far that holds the extreme, or NaN.
+template <ReduceOp op>
 Array running_extreme(X x, int dim, Call) {
-  return running({x, coordinates(x, dim)}, dim, [](const Arrays& a, const Arrays& b) {
-    const Array later = (Greatest ? b[0] >= a[0] : b[0] <= a[0]) | unequal(b[0], b[0]);
-    return Arrays{where(later, b[0], a[0]), where(later, b[1], a[1])};
-  })[1];
+  const Array best = scan(op, x, dim, std::max(compute_type(x.dtype), DType::Int32));
+  const Array places = where(equal(x, best) | unequal(x, x), coordinates(x, dim), 0);
+  return scan(ReduceOp::Max, places, dim, DType::Int64);
 }
 
 const Operation kKthValue(define_choice(
@@ -72,8 +72,8 @@ const Operation kMedian(
 const Operation kMode(define_choice("mode", "tensor x, int dim, bool keep_dims -> values, indices",
                                     true, most_frequent));
 constexpr std::string_view kRunning = "tensor x, int dim -> values, indices";
-const Operation kCumMax(define_choice("cummax", kRunning, false, running_extreme<true>));
-const Operation kCumMin(define_choice("cummin", kRunning, false, running_extreme<false>));
+const Operation kCumMax(define_choice("cummax", kRunning, false, running_extreme<ReduceOp::Max>));
+const Operation kCumMin(define_choice("cummin", kRunning, false, running_extreme<ReduceOp::Min>));
 
 /// exp(a - b), where equal infinities count as equal numbers.
 Array ratio(X a, X b) { return where(equal(a, b), 1, exp(a - b)); }

@@ -1,4 +1,5 @@
 // Scatters that combine the elements that meet.
+#include "ops/scattering.h"
 #include "ops/selection/lines.h"
 
 namespace anydnn {
@@ -27,14 +28,15 @@ class ScatterReduction {
                 broadcast_shapes(index_.shape(), source_.shape()) == source_.shape(),
             "an index of shape {} and a source of shape {} do not fit the shape {}", index_.shape(),
             source_.shape(), x_.shape());
-    arrivals_ = occurrences(index_, dim_, size(), kLabel);
-    counts_self_ = equal(arrivals_, 0) | call.flag(5);
+    if (!call.flag(5) || combination_ == Combination::Mean)
+      arrivals_ = occurrences(index_, dim_, size(), kLabel);
+    if (!call.flag(5)) counts_self_ = equal(arrivals_, 0);
   }
 
   Array value() const {
-    if (combination_ == Combination::Prod) return combined(MapOp::Mul, x_, source_);
-    if (combination_ == Combination::Max) return combined(MapOp::Max, x_, source_);
-    if (combination_ == Combination::Min) return combined(MapOp::Min, x_, source_);
+    if (combination_ == Combination::Prod) return combined(ReduceOp::Prod, x_, source_);
+    if (combination_ == Combination::Max) return combined(ReduceOp::Max, x_, source_);
+    if (combination_ == Combination::Min) return combined(ReduceOp::Min, x_, source_);
     Array sums = total(x_, source_);
     if (combination_ == Combination::Sum) return sums;
     if (is_floating(type_)) return sums / count();
@@ -47,7 +49,7 @@ class ScatterReduction {
     if (combination_ == Combination::Mean) return {own(g / count()), sent(g / count())};
     if (combination_ == Combination::Prod) {
       const Array zeros = total(equal(x_, 0), equal(source_, 0));
-      const Array rest = g * combined(MapOp::Mul, nonzero_part(x_), nonzero_part(source_));
+      const Array rest = g * combined(ReduceOp::Prod, nonzero_part(x_), nonzero_part(source_));
       return {own(without(x_, rest, zeros)), without(source_, sent(rest), sent(zeros))};
     }
     const Array own_hit = equal(x_, y), hit = equal(source_, sent(y));
@@ -63,23 +65,22 @@ class ScatterReduction {
   }
 
   int64_t size() const { return x_.size(dim_); }
-  Array count() const { return arrivals_ + counts_self_; }
-  Array own(X values) const { return where(counts_self_, values, 0); }
+  Array count() const { return counts_self_.defined() ? arrivals_ + counts_self_ : arrivals_ + 1; }
+  Array own(X values, Scalar otherwise = 0) const {
+    return counts_self_.defined() ? where(counts_self_, values, otherwise) : values;
+  }
   Array sent(X values) const { return gathered(values, dim_, index_, kLabel); }
 
-  Array total(X start, X source) const {
-    Array result = spread(own(start), x_, type_);
-    scatter_add_into(result, dim_, index_, source, kLabel);
+  Array combined(ReduceOp op, X start, X source) const {
+    Array result = spread(own(cast(start, type_), identity_of(op, type_)), x_, type_);
+    scatter_combine_into(op, result, dim_, index_, source, kLabel);
     return result;
   }
 
-  Array combined(MapOp op, X start, X source) const {
-    const Array arrived = scatter_combined(op, source, dim_, index_, size(), 0);
-    return where(equal(arrivals_, 0), start,
-                 where(counts_self_, map(op, {start, arrived}), arrived));
-  }
+  Array total(X start, X source) const { return combined(ReduceOp::Sum, start, source); }
 
-  Array x_, index_, source_, arrivals_, counts_self_;
+  Array x_, index_, source_, arrivals_;
+  Array counts_self_;  // undefined if every element of x does
   int dim_;
   Combination combination_;
   DType type_;

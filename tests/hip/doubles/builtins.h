@@ -24,11 +24,13 @@ static float __builtin_amdgcn_rsqf(float x) { return 1 / __builtin_sqrtf(x); }
 
 // One thread runs at a time.
 template <typename T>
-static void __hip_atomic_fetch_add(T* place, T value, int /*order*/, int /*scope*/) {
+static T __hip_atomic_fetch_add(T* place, T value, int /*order*/, int /*scope*/) {
 #ifndef HAS_FLOAT_ATOMICS
   static_assert(!__is_same(T, float), "this chip has no float atomics");
 #endif
+  const T before = *place;
   *place += value;
+  return before;
 }
 #define __hip_atomic_compare_exchange_strong(place, expected, desired, order, failure, scope) \
   __atomic_compare_exchange_n(place, expected, desired, false, order, failure)
