@@ -187,8 +187,9 @@ const Operation kPrelu({
 
 Array softmax(const Array& x, Axes axes) {
   if (x.empty()) return x;
-  const Array weights = exp(x - amax(x, axes));
-  return weights * (1 / sum(weights, axes));  // a division costs more than the exponential
+  // Where the passes do not fuse, exp() again costs less than storing it. A division costs more.
+  const Array top = amax(x, axes), scale = 1 / sum(exp(x - top), axes);
+  return exp(x - top) * scale;
 }
 
 Axes softmax_axes(const Arguments& call) {

@@ -189,7 +189,7 @@ TEST_P(Sort, Lengths) {
 }
 
 TEST_P(Sort, LongLinesGoByRadix) {
-  Array values = uniform({is_floating(type()) && size_of(type()) == 2 ? 9001 : 66001, 2}).values;
+  Array values = uniform({is_floating(type()) && size_of(type()) == 2 ? 17001 : 66001, 2}).values;
   if (is_floating(type())) {
     for (int64_t place : {8000, 5}) {
       values.at({place, 0}) = NAN;

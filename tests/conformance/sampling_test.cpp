@@ -50,6 +50,13 @@ TEST_P(Sampling, Bags) {
   check(bags, BOTH(embedding_bag(x[0], x[1], x[2], {BagMode::Max})));
 }
 
+TEST_P(Sampling, LongBags) {
+  const Operand offsets = array_of({0, 0, 3, 64, 65, 65, 400, 509}, {8}, DType::Int64);
+  const Operand index = whole({509}, 0, 9), weight = uniform({10, 132}).constant();
+  check({index, weight, offsets, uniform({509}).constant()},
+        BOTH(embedding_bag(x[0], x[1], x[2], {BagMode::Sum, x[3], true, 1})));
+}
+
 TEST_P(Sampling, CtcLoss) {
   const auto list = [](const Values& values, const Dims& shape) {
     return array_of(values, shape, DType::Int64);

@@ -91,6 +91,7 @@ TEST_P(LongLines, OfOddLength) {
   check({long_rows, uniform({7283}).constant()}, BOTH(x[0] * x[1]));
   check({long_rows}, BOTH(softmax(slice(x[0], 1, 3, 7283))));
   check({long_rows, long_rows}, BOTH(cat(std::vector{x[0], x[1]}, 1)));
+  check({uniform({331, 55}).placed(Transposed).constant()}, BOTH(contiguous(x[0]) + 1));
   check({long_rows, whole({9, 7283}, 0, 7282)}, BOTH(gather(x[0], 1, x[1])));
 }
 

@@ -53,21 +53,34 @@ class MapKernel {
   }
 
   /// A workgroup takes a patch of two axes, so that accesses along either use whole sectors.
-  void walk_in_patches(int axis, DType type) {
-    const int near = std::min<int>(kSectorBytes / size_of(type), 16);  // neighbours along `axis`
-    const int wide = std::min(8, b_.threads() / near), tall = b_.threads() / wide;
+  void walk_in_patches(int axis, const Operand& transposed) {
+    // Neighbouring threads fill the sectors that they store. Loads meet again in the cache.
+    const int size = static_cast<int>(size_of(transposed.dtype));
+    const bool is_stored = std::ranges::count(program_.stores, transposed, &Store::target) > 0;
+    const int near =
+        std::min({kSectorBytes / size, 16, is_stored ? 16 : std::max(2, width_ * size)});
+    const int wide = std::min(std::max(8, 32 / near), b_.threads() / near),
+              tall = b_.threads() / wide;
+    const bool is_large =
+        program_.sizes.product() > 4 * width_ * saturating_threads(b_.capabilities());
+    const int repeats =
+        width_ <= 2 && is_large && program_.sizes[last_] >= 3 * wide ? 4 / width_ : 1;
     Dims patches = program_.sizes;
     patches[axis] = ceil_div(patches[axis], tall);
-    patches[last_] = ceil_div(patches[last_], wide * width_);
+    patches[last_] = ceil_div(patches[last_], wide * width_ * repeats);
     Values place = b_.unraveller(patches)(b_.group_id());
     const Value id = b_.thread_id();
     const Value row = place[axis] * tall + id / (near * wide) * near + id % near;
-    const Value column = (place[last_] * wide + id / near % wide) * width_;
+    const Value first = (place[last_] * (wide * repeats) + id / near % wide) * width_;
     const Value rows = b_.size(program_.sizes[axis]), columns = b_.size(program_.sizes[last_]);
     place[axis] = min(row, rows - 1);
-    place[last_] = min(column, columns - width_);
-    Evaluator::Point point = evaluator_.point(place, width_, (row < rows) & (column < columns));
-    finish({&point, 1}, patches.product());
+    std::vector<Evaluator::Point> points;
+    for (int i = 0; i < repeats; ++i) {
+      const Value column = first + i * wide * width_;
+      place[last_] = min(column, columns - width_);
+      points.push_back(evaluator_.point(place, width_, (row < rows) & (column < columns)));
+    }
+    finish(points, patches.product());
   }
 
   /// Each row has a thread for each vector that it may hold, then one for each element at its
@@ -118,7 +131,7 @@ void lower_map(const Program& program, Lowering& lowering) {
     return MapKernel(program, lowering, ragged).walk_ragged_rows(*ragged);
   }
   MapKernel kernel(program, lowering);
-  transposed ? kernel.walk_in_patches(axis, transposed->dtype) : kernel.walk_in_order();
+  transposed ? kernel.walk_in_patches(axis, *transposed) : kernel.walk_in_order();
 }
 
 }  // namespace anydnn::kernels

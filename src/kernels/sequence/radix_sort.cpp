@@ -44,9 +44,7 @@ class TileSorter {
   }
 
  private:
-  // These paddings put the accesses of neighbouring threads in different banks.
-  static Value spread(Value index) { return index + index / 32; }
-  int pitch() const { return static_cast<int>(round_up(b_.threads() + b_.threads() / 32, 32)); }
+  int pitch() const { return static_cast<int>(round_up(spread_size(b_.threads()), 32)); }
   Value counter(Value word, Value thread) const { return word * pitch() + spread(thread); }
 
   /// A thread counts each of the 16 values in half a word. Scanned by value and then by thread, the

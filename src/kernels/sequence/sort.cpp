@@ -1,5 +1,5 @@
-// Sorts (key, position) pairs, which are all different, so that any method is stable: blocks by a
-// bitonic network in shared memory, and lines of a few blocks by merging those.
+// A stable merge sort: pieces in registers, blocks in shared memory, and lines of a few blocks in
+// scratch memory. Longer lines go by radix.
 #include <algorithm>
 #include <bit>
 
@@ -10,9 +10,63 @@
 namespace anydnn::kernels {
 namespace {
 
-constexpr int kLargestBlock = 2048;
-constexpr int kPiece = 4;  // of a merge, for one thread
-constexpr int kMostMerges = 5;
+constexpr int kMostThreads = 512;
+constexpr int kSharedPiece = 8, kGlobalPiece = 4;  // of a merge, for one thread
+constexpr int kMostMerges = 4;
+
+/// Consecutive keys of a merge, and where each came from.
+struct Piece {
+  Values keys, places;
+};
+
+/// `count` keys from `first` on, once sorted runs of 2^`levels` are merged in pairs. It searches
+/// for where the piece starts in each run, and merges on from there. Keys past `length` are
+/// arbitrary.
+Piece merged_piece(const std::function<Value(Value)>& load_key, Value length, Value levels,
+                   Value first, int count) {
+  ir::Builder& b = first.builder();
+  const auto key_at = [&](Value i) { return load_key(min(i, length - 1)); };
+  const Value size = b.u32(1) << levels, start = first & !(size - 1) & !size;
+  const Value middle = start + min(size, length - start), end = middle + min(size, length - middle);
+
+  // The first run gives its elements up to `left`, the second the rest of those before `first`.
+  const Value limit = min(first, middle);
+  const Variable left(first - min(first - start, end - middle));
+  b.loop(0, levels + 1, 1, [&](Value step) {
+    const Value next = left.get() + (size >> step);
+    b.when(next <= limit, [&] {
+      left.set(select(key_at(next - 1) <= key_at(middle + first - next), next, left.get()));
+    });
+  });
+  Value i = left.get(), j = middle + first - i;
+  Value left_key = key_at(i), right_key = key_at(j);
+  Piece piece;
+  for (int taken = 0; taken < count; ++taken) {
+    const Value takes_left = (j >= end) | ((i < middle) & (left_key <= right_key));
+    const Value place = select(takes_left, i, j), next_key = key_at(place + 1);
+    piece.keys.push_back(select(takes_left, left_key, right_key));
+    piece.places.push_back(min(place, length - 1));
+    i = select(takes_left, place + 1, i);
+    j = select(takes_left, j, place + 1);
+    left_key = select(takes_left, next_key, left_key);
+    right_key = select(takes_left, right_key, next_key);
+  }
+  return piece;
+}
+
+/// Only neighbours change places, which keeps equal keys in order.
+void sort_in_registers(Values& keys, Values& positions) {
+  for (size_t round = 0; round < keys.size(); ++round) {
+    for (size_t i = round % 2; i + 1 < keys.size(); i += 2) {
+      const Value falls = keys[i + 1] < keys[i];
+      for (Values* values : {&keys, &positions}) {
+        const Value low = (*values)[i], high = (*values)[i + 1];
+        (*values)[i] = select(falls, high, low);
+        (*values)[i + 1] = select(falls, low, high);
+      }
+    }
+  }
+}
 
 class Sort {
  public:
@@ -27,9 +81,9 @@ class Sort {
         key_type_(keys_.type()) {}
 
   void lower() const {
-    const unsigned fitting = lowering_.capabilities.shared_bytes / (size_of(key_type_) + 4);
-    const int64_t block = std::bit_floor(std::min<unsigned>(kLargestBlock, fitting));
-    if (length_ <= block) return sort_blocks(std::bit_ceil<unsigned>(length_), {});
+    const int64_t block = most_threads() * kSharedPiece;
+    if (length_ <= block)
+      return sort_blocks(std::bit_ceil<unsigned>(std::max<int>(length_, kSharedPiece)), {});
     // A merge costs about as much as a pass of the radix sort.
     if (length_ > block << std::min<int>(size_of(in_.dtype), kMostMerges)) {
       return lower_radix_sort(node_, lowering_);
@@ -43,120 +97,104 @@ class Sort {
   }
 
  private:
-  /// A few segments are sorted sooner with a thread for each pair.
-  int threads_for(int64_t segment) const {
+  int most_threads() const {
     const Capabilities& can = lowering_.capabilities;
-    const int usual = default_threads(can), most = std::bit_floor<unsigned>(can.workgroup_size);
-    const bool few = lines_ * length_ <= 2 * saturating_threads(can);
-    return few ? std::clamp<int>(segment / 2, usual, most) : usual;
+    const int fitting = can.shared_bytes / ((size_of(key_type_) + 4) * (kSharedPiece + 1));
+    return std::bit_floor<unsigned>(std::min({kMostThreads, can.workgroup_size, fitting}));
   }
 
   /// A workgroup sorts one or more segments, of `segment` elements each with padding.
   void sort_blocks(int64_t segment, const std::optional<Pairs>& target) const {
-    KernelBuilder b(lowering_, threads_for(segment));
-    const int block = std::max<int>(segment, 2 * b.threads());
+    KernelBuilder b(lowering_,
+                    std::min(most_threads(), std::max<int>(segment / kSharedPiece, 128)));
+    const int block = b.threads() * kSharedPiece;
     const int64_t segments = ceil_div(length_, segment);
-    const ir::Shared keys = b.shared(key_type_, block), positions = b.shared(Type::U32, block);
+    const ir::Shared keys = b.shared(key_type_, spread_size(block));
+    const ir::Shared positions = b.shared(Type::U32, spread_size(block));
     const Lines all(b, keys_.operands(target), axis_);
     const Divisor by_segments = b.divisor(segments);
-    const Value levels = b.size(std::countr_zero<uint64_t>(segment));
-    const Value length = b.size(length_), line_count = b.size(lines_);
-    const Value mask = (b.u32(1) << levels) - 1;
+    const Value levels = b.size(std::countr_zero<uint64_t>(segment)), size = b.u32(1) << levels;
+    const Value length = b.size(length_), last_line = b.size(lines_ - 1);
 
-    // Calls visit(slot in the block, line, position in the line, whether that is an element).
-    auto each_slot = [&](const auto& visit) {
-      b.loop(b.thread_id(), block, b.threads(), [&](Value slot) {
-        const auto [line, number] =
-            by_segments.divide(b.group_id() * (b.u32(block) >> levels) + (slot >> levels));
-        const Value position = (number << levels) + (slot & mask);
-        visit(slot, line, position, (line < line_count) & (position < length));
-      });
+    struct Slot {
+      Value line, start, size;  // of its segment, without padding
+      Value number;             // in the segment
     };
-    each_slot([&](Value slot, Value line, Value position, Value real) {
-      keys.store(slot, b.value_when(
-                           real, [&] { return keys_.key_at(all.at(line)[0], position); },
-                           b.constant(key_type_, -1)));
-      positions.store(slot, position);
-    });
+    const auto slot_at = [&](Value slot) -> Slot {
+      const auto [line, number] =
+          by_segments.divide(b.group_id() * (b.u32(block) >> levels) + (slot >> levels));
+      const Value start = number << levels;
+      return {min(line, last_line), start, select(line <= last_line, min(size, length - start), 0),
+              slot & (size - 1)};
+    };
+    for (int i = 0; i < kSharedPiece; ++i) {
+      const Value place = b.thread_id() + i * b.threads();
+      const Slot slot = slot_at(place);
+      const Value key =
+          keys_.key_at(all.at(slot.line)[0], min(slot.start + slot.number, length - 1));
+      keys.store(spread(place), select(slot.number < slot.size, key, -1));
+    }
     b.barrier();
-    b.loop(0, levels, 1, [&](Value level) {
-      b.loop(0, level + 1, 1, [&](Value step) {
-        const Value distance = b.u32(1) << (level - step), falling_bit = (b.u32(2) << level) & mask;
-        b.loop(b.thread_id(), block / 2, b.threads(), [&](Value pair) {
-          const Value low = 2 * pair - (pair & (distance - 1));
-          order_pair(keys, positions, low, low + distance, (low & falling_bit) != 0);
-        });
-        b.barrier();
+
+    const Value first = b.thread_id() * kSharedPiece;
+    const Slot own = slot_at(first);
+    Values own_keys, own_positions;
+    for (int i = 0; i < kSharedPiece; ++i) {
+      own_keys.push_back(keys.load(spread(first) + i));
+      own_positions.push_back(own.start + own.number + i);
+    }
+    sort_in_registers(own_keys, own_positions);
+    const std::vector<Variable> held_keys(own_keys.begin(), own_keys.end());
+    const std::vector<Variable> held_positions(own_positions.begin(), own_positions.end());
+    const auto publish = [&] {
+      for (int i = 0; i < kSharedPiece; ++i) {
+        keys.store(spread(first) + i, held_keys[i].get());
+        positions.store(spread(first) + i, held_positions[i].get());
+      }
+      b.barrier();
+    };
+    publish();
+    b.loop(std::countr_zero<unsigned>(kSharedPiece), levels, 1, [&](Value level) {
+      b.when(own.number < own.size, [&] {
+        const Value base = first - own.number;
+        const Piece piece = merged_piece([&](Value i) { return keys.load(spread(base + i)); },
+                                         own.size, level, own.number, kSharedPiece);
+        for (int i = 0; i < kSharedPiece; ++i) {
+          held_keys[i].set(piece.keys[i]);
+          held_positions[i].set(positions.load(spread(base + piece.places[i])));
+        }
       });
+      b.barrier();
+      publish();
     });
-    each_slot([&](Value slot, Value line, Value rank, Value real) {
-      b.when(real, [&] {
-        keys_.write(all.at(line), !target, rank, keys.load(slot), positions.load(slot));
+
+    b.loop(b.thread_id(), block, b.threads(), [&](Value place) {
+      const Slot slot = slot_at(place);
+      b.when(slot.number < slot.size, [&] {
+        keys_.write(all.at(slot.line), !target, slot.start + slot.number, keys.load(spread(place)),
+                    positions.load(spread(place)));
       });
     });
     b.launch(ceil_div(lines_ * segments * segment, block), bytes_per_pass());
   }
 
-  static void order_pair(const ir::Shared& keys, const ir::Shared& positions, Value low, Value high,
-                         Value falling) {
-    const Value low_key = keys.load(low), high_key = keys.load(high);
-    const Value low_position = positions.load(low), high_position = positions.load(high);
-    const Value rises =
-        select(low_key == high_key, low_position < high_position, low_key < high_key);
-    low.builder().when(rises == falling, [&] {
-      keys.store(low, high_key);
-      keys.store(high, low_key);
-      positions.store(low, high_position);
-      positions.store(high, low_position);
-    });
-  }
-
-  /// Merges pairs of runs. A thread searches for where its piece of the result starts in each run,
-  /// and merges on from there.
   void merge(int64_t run, const Pairs& source, const std::optional<Pairs>& target) const {
     KernelBuilder b(lowering_, default_threads(lowering_.capabilities));
     std::vector<Operand> used = keys_.operands(target);
     used.insert(used.end(), {source.keys, source.positions});
-    const int64_t pieces = ceil_div(length_, kPiece);
+    const int64_t pieces = ceil_div(length_, kGlobalPiece);
     b.when(b.global_id() < b.size(lines_ * pieces), [&] {
-      const auto [line, piece] = b.divisor(pieces).divide(b.global_id());
+      const auto [line, number] = b.divisor(pieces).divide(b.global_id());
       const std::vector<Line> lines = Lines(b, used, axis_).at(line);
-      const Value length = b.size(length_), first = piece * kPiece;
-      auto key_at = [&](Value i) {
-        return bitcast(lines[3].load_bits(min(i, length - 1)), key_type_);
-      };
-      const Value levels = b.size(std::countr_zero<uint64_t>(run)), size = b.u32(1) << levels;
-      const Value start = first & !(size - 1) & !size;
-      const Value middle = start + min(size, length - start),
-                  end = middle + min(size, length - middle);
-
-      // The first run gives its elements up to `left`, the second the rest of those before `first`.
-      const Value limit = min(first, middle);
-      const Variable left(first - min(first - start, end - middle));
-      b.loop(0, levels + 1, 1, [&](Value step) {
-        const Value next = left.get() + (size >> step);
-        b.when(next <= limit, [&] {
-          left.set(select(key_at(next - 1) <= key_at(middle + first - next), next, left.get()));
-        });
-      });
-      Value i = left.get(), j = middle + first - i;
-      Value left_key = key_at(i), right_key = key_at(j);
-      Values keys, places;
-      for (int count = 0; count < kPiece; ++count) {
-        const Value takes_left = (j >= end) | ((i < middle) & (left_key <= right_key));
-        keys.push_back(select(takes_left, left_key, right_key));
-        places.push_back(select(takes_left, i, j));
-        const Value next = places.back() + 1, next_key = key_at(next);
-        i = select(takes_left, next, i);
-        j = select(takes_left, j, next);
-        left_key = select(takes_left, next_key, left_key);
-        right_key = select(takes_left, right_key, next_key);
-      }
-      for (int count = 0; count < kPiece; ++count) {
-        b.when(first + count < length, [&] {
-          keys_.write(lines, !target, first + count, keys[count],
-                      lines[4].load_bits(places[count]));
-        });
+      const Value length = b.size(length_), first = number * kGlobalPiece;
+      const Piece piece =
+          merged_piece([&](Value i) { return bitcast(lines[3].load_bits(i), key_type_); }, length,
+                       b.size(std::countr_zero<uint64_t>(run)), first, kGlobalPiece);
+      Values positions;
+      for (Value place : piece.places) positions.push_back(lines[4].load_bits(place));
+      for (int i = 0; i < kGlobalPiece; ++i) {
+        b.when(first + i < length,
+               [&] { keys_.write(lines, !target, first + i, piece.keys[i], positions[i]); });
       }
     });
     b.launch(ceil_div(lines_ * pieces, b.threads()), bytes_per_pass());

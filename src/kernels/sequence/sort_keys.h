@@ -12,6 +12,10 @@ struct Pairs {
   Operand keys, positions;
 };
 
+/// A place in a shared array, padded so that threads which each take a run use different banks.
+inline Value spread(Value index) { return index + index / 32; }
+constexpr int spread_size(int count) { return count + count / 32; }
+
 class SortKeys {
  public:
   explicit SortKeys(const Node& node) : node_(node), in_(node.inputs[0]) {}

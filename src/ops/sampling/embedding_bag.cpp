@@ -31,6 +31,38 @@ Array per_entry(X x, X bags) {
   return where(real, gathered(x, 0, where(real, bags.unsqueeze(1), 0), kLabel), 0);
 }
 
+/// The embeddings of those entries, times their sample weights.
+Array rows_of(const Arguments& call, X index, X sample_weights) {
+  const Array rows = gathered(call.array(kWeight), 0, index.unsqueeze(1), kLabel);
+  return sample_weights.defined() ? rows * sample_weights.unsqueeze(1) : rows;
+}
+
+/// The sum of each of `count` bags, the spare one among them. Long bags are cut into pieces at
+/// every multiple of their mean length, and a piece is summed as it is gathered, so no entry's row
+/// is stored.
+Array bag_sums(const Arguments& call, X bags, int64_t count) {
+  constexpr int64_t kShortestPiece = 4, kLongestPiece = 64, kFewestElements = 1 << 16;
+  const Array &index = call.array(kIndex), &offsets = call.array(kOffsets),
+              &scales = call.optional(kSampleWeights);
+  const int64_t entries = index.size(0), features = call.array(kWeight).size(1);
+  const int64_t length = std::min(entries / count, kLongestPiece);
+  if (length < kShortestPiece || entries * features < kFewestElements || offsets.empty()) {
+    return untake(rows_of(call, index, scales), 0, bags, count, kLabel);
+  }
+  // An entry's piece is its bag, plus its place divided by `length`.
+  const int64_t pieces = entries / length + offsets.size(0);
+  const Array piece = counting(index, pieces);
+  const Array bag = bisected(offsets / length + counting(index, offsets.size(0)), piece, true) - 1;
+  const Array place = (piece - bag).unsqueeze(1) * length + counting(index, length);
+  const Array entry = min(place, entries - 1).reshape({pieces * length});
+  const Array belongs =
+      equal(take(bags, 0, entry).reshape(place.shape()), bag.unsqueeze(1)) & (place < entries);
+  const Array chosen = where(belongs.reshape(entry.shape()), take(index, 0, entry), 0);
+  const Array rows = rows_of(call, chosen, scales.defined() ? take(scales, 0, entry) : scales);
+  const Array terms = where(belongs.unsqueeze(2), rows.reshape({pieces, length, features}), 0);
+  return untake(sum(terms, axis(1)).select(1, 0), 0, bag, count, kLabel);
+}
+
 Array embedding_bag(Forward& call) {
   const Array &index = call.array(kIndex), &weight = call.array(kWeight);
   const Array& offsets = call.array(kOffsets);
@@ -49,8 +81,8 @@ Array embedding_bag(Forward& call) {
   const Array bags = count == 0 ? zeros_like(index) : bags_of(call, count);
   const Array sizes = occurrences(bags, 0, count + 1, kLabel).narrow(0, 0, count);
   call.more_outputs = {bags, cast(clone(sizes), index.dtype), {}};
-  Array rows = gathered(weight, 0, index.unsqueeze(1), kLabel);
   if (mode == BagMode::Max) {
+    const Array rows = rows_of(call, index, {});
     const auto extreme = [&](ReduceOp op, X values) {
       const DType type = compute_type(values.dtype);
       Array result = allocate_beside(values, {count + 1, values.size(1)}, type);
@@ -70,8 +102,7 @@ Array embedding_bag(Forward& call) {
         index.empty() ? cast(first, index.dtype) : gathered(index.unsqueeze(1), 0, first);
     return spread(of_real_bags(best), first, weight.dtype);
   }
-  if (call.has(kSampleWeights)) rows = rows * call.array(kSampleWeights).unsqueeze(1);
-  const Array sums = untake(rows, 0, bags, count + 1, kLabel).narrow(0, 0, count);
+  const Array sums = bag_sums(call, bags, count + 1).narrow(0, 0, count);
   return spread(mode == BagMode::Mean ? sums / max(sizes, 1).unsqueeze(1) : sums, sums,
                 weight.dtype);
 }
@@ -93,8 +124,7 @@ void embedding_bag_backward(Backward& call) {
   }
   g = per_entry(mode == BagMode::Mean ? g / sizes : g, call.output(kBags));
   if (call.needs(kSampleWeights)) {
-    const Array rows = gathered(weight, 0, index.unsqueeze(1), kLabel);
-    call.give(kSampleWeights, sum(g * rows, axis(1)).select(1, 0));
+    call.give(kSampleWeights, sum(g * rows_of(call, index, {}), axis(1)).select(1, 0));
   }
   if (!call.needs(kWeight)) return;
   if (call.has(kSampleWeights)) g = g * call.array(kSampleWeights).unsqueeze(1);
