@@ -21,6 +21,7 @@ TEST_P(Selection, Indexing) {
   check({a, mask}, BOTH(index(x[0], {{}, x[1]})));
   check({a, mask}, BOTH(masked_select(x[0], x[1])));
   check({whole({3, 700}, 0, 1, type()).constant()}, BOTH(nonzero(x[0])));
+  check({whole({1500}, -9, 9, type()).constant()}, BOTH(nonzero(x[0])));  // too many to search for
   check({a}, BOTH(roll(x[0], {-7, 2}, {2, 0})));
 }
 

@@ -9,9 +9,14 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr int kShortestTransposedSide = 8;
+constexpr int kShortRow = 16;
 constexpr int kSectorBytes = 32;
 /// Smaller programs are over before wide accesses pay for the longer kernel.
 constexpr int64_t kFewestRaggedElements = 1 << 16;
+
+bool is_stored(const Program& program, const Operand& operand) {
+  return std::ranges::count(program.stores, operand, &Store::target) > 0;
+}
 
 /// A large operand that is contiguous along another axis than the last, if there is one.
 const Operand* transposed_operand(const Program& program, int& axis) {
@@ -20,7 +25,10 @@ const Operand* transposed_operand(const Program& program, int& axis) {
     if (operand->bytes() < program.sizes.product() || strides.empty() || strides.back() <= 1)
       continue;
     axis = static_cast<int>(std::ranges::find(strides, 1) - strides.begin());
-    if (axis < strides.size() &&
+    // Where rows are short, as in a convolution's weights, a workgroup loads whole sectors anyway.
+    const bool spans_rows = axis + 2 == strides.size() && program.sizes.back() <= kShortRow &&
+                            !is_stored(program, *operand);
+    if (axis < strides.size() && !spans_rows &&
         std::min(program.sizes[axis], program.sizes.back()) >= kShortestTransposedSide) {
       return operand;
     }
@@ -56,9 +64,8 @@ class MapKernel {
   void walk_in_patches(int axis, const Operand& transposed) {
     // Neighbouring threads fill the sectors that they store. Loads meet again in the cache.
     const int size = static_cast<int>(size_of(transposed.dtype));
-    const bool is_stored = std::ranges::count(program_.stores, transposed, &Store::target) > 0;
-    const int near =
-        std::min({kSectorBytes / size, 16, is_stored ? 16 : std::max(2, width_ * size)});
+    const int near = std::min({kSectorBytes / size, 16,
+                               is_stored(program_, transposed) ? 16 : std::max(2, width_ * size)});
     const int wide = std::min(std::max(8, 32 / near), b_.threads() / near),
               tall = b_.threads() / wide;
     const bool is_large =

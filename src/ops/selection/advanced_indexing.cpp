@@ -1,8 +1,11 @@
 // NumPy's indexing with tensors, and with masks.
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "anydnn/autograd.h"
 #include "ops/selection/lines.h"
+#include "runtime/device.h"
 #include "tensor/history.h"
 
 namespace anydnn {
@@ -28,41 +31,38 @@ class Selection {
     }
     // The indices' dimensions replace the indexed ones if those are adjacent, and else come first.
     const int place = dims.back() - dims[0] + 1 == dims.size() ? dims[0] : 0;
-    Layout rest = {x.shape(), x.layout.strides};
+    Layout rest = x.layout;
     for (int i = dims.size() - 1; i >= 0; --i) {
       rest.sizes.erase(dims[i]);
       rest.strides.erase(dims[i]);
     }
-    const int later_dims = rest.rank() - place;
-    for (int i = 0; i < common.size(); ++i) {
-      rest.sizes.insert(place + i, common[i]);
-      rest.strides.insert(place + i, 0);
-    }
     shape_ = rest.sizes;
+    for (int i = 0; i < common.size(); ++i) shape_.insert(place + i, common[i]);
     check_shape(shape_);
     const auto index_of = [&](int dim) { return from_start(call.array(first + dim), x.size(dim)); };
+    dim_ = place;
     if (dims.size() == 1) {
       table_ = x;
-      dim_ = place;
       index_ = index_of(place).reshape({common.product()}).along(place, x.rank());
       return;
     }
+    // The indexed dimensions become one, whose stride divides all of theirs.
+    int64_t unit = 0, extent = 1;
+    for (const int dim : dims) unit = std::gcd(unit, x.size(dim) > 1 ? x.stride(dim) : 0);
+    unit = std::max<int64_t>(unit, 1);
     Array offsets, valid;
     for (const int dim : dims) {
       const Array index = checked_index(index_of(dim), x.size(dim), label);
-      const Array step = cast(index, DType::Int64) * x.stride(dim);
+      const Array step = cast(index, DType::Int64) * (x.stride(dim) / unit);
       const Array inside = (index >= 0) & (index < x.size(dim));
       offsets = offsets.defined() ? offsets + step : step;
       valid = valid.defined() ? valid & inside : inside;
+      extent += (x.size(dim) - 1) * (x.stride(dim) / unit);
     }
-    for (int i = 0; i < later_dims; ++i) {
-      offsets = offsets.unsqueeze(offsets.rank());
-      valid = valid.unsqueeze(valid.rank());
-    }
-    table_ = x.with({{x.empty() ? 0 : x.layout.end() - x.layout.offset}, {1}, x.layout.offset});
-    index_ = allocate_beside(x, shape_, DType::Int64);
-    assign(index_, where(valid, offsets + positions(rest, *x.device), -1));
-    index_ = index_.reshape({shape_.product()});
+    rest.sizes.insert(place, x.empty() ? 0 : extent);
+    rest.strides.insert(place, unit);
+    table_ = x.with(rest);
+    index_ = where(valid, offsets, -1).reshape({common.product()}).along(place, rest.rank());
   }
 
   const Dims& shape() const { return shape_; }
@@ -245,6 +245,17 @@ const Operation kIndexPutInPlace({
     .compose = index_put_in_place,
 });
 
+/// The first `count` places that are `marked`, or -1, where `ends` is their running count. Few are
+/// searched for, and many scattered.
+Array marked_places(X marked, X ends, int64_t count) {
+  const int64_t size = marked.numel(), probes_per_element = marked.device->gpu() ? 8 : 1;
+  if (size == 0 || count > probes_per_element * size / std::bit_width<uint64_t>(size)) {
+    return compacted(coordinates(marked, 0), marked & (ends <= count), 0, ends - 1, count, -1);
+  }
+  const Array place = bisected(ends, cast(counting(ends, count), ends.dtype), true);
+  return where(place < size, place, -1);
+}
+
 Array nonzero(Forward& call) {
   const Array& x = call.array(0);
   const Array marked = cast(x, DType::Bool).reshape({x.numel()});
@@ -253,7 +264,7 @@ Array nonzero(Forward& call) {
   int64_t count = call.has(1) ? call.integer(1) : 0;
   if (!call.has(1) && !x.empty()) count = awaited(ends.select(0, x.numel() - 1)).as<int64_t>();
   Array result = allocate_shape({count, x.rank()}, DType::Int64, *x.device);
-  Array place = compacted(coordinates(marked, 0), marked & (ends <= count), 0, ends - 1, count, -1);
+  Array place = marked_places(marked, ends, count);
   const Array found = place >= 0;
   for (int dim = x.rank() - 1; dim >= 0; --dim) {
     map_into(result.select(1, dim), MapOp::Where, DType::Int64,
