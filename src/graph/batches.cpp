@@ -1,7 +1,7 @@
 #include "graph/batches.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <utility>
 
 #include "core/fail.h"
 #include "ir/verify.h"
@@ -12,31 +12,34 @@ namespace {
 using ir::Op;
 using ir::Type;
 
-/// Fewer launches are not worth compiling another kernel.
-constexpr int kFewestMembers = 4;
+/// A plan must save this many launches, to be worth compiling another kernel.
+constexpr int kFewestSaved = 3, kFewestSavedIfLong = 16;
 /// Every thread picks its own arguments from those of all members.
-constexpr int kMostMembers = 16;
+constexpr int kMostMembers = 16, kMostMembersIfLong = 2;
 /// Beside this much traffic, the cost of a launch is small.
 constexpr double kMostBytes = 16 << 20;
 /// What OpenCL promises. There a pointer is a buffer and an offset.
 constexpr int kArgumentBytes = 1000;
 
-/// How many launches of a kernel can join. Only short kernels have the registers to spare.
+/// Such a kernel has few registers to spare, and is slow to compile.
+bool is_long(const ir::Kernel& kernel) {
+  return !kernel.shared.empty() ||
+         std::ranges::count(kernel.body, Op::Loop, &ir::Instruction::op) > 0;
+}
+
 int capacity_of(const ir::Kernel& kernel, const Capabilities& capabilities) {
-  if (!kernel.shared.empty() || std::ranges::count(kernel.body, Op::Loop, &ir::Instruction::op) > 0)
-    return 0;
   int bytes = size_of(Type::U32), buffers = 0;
   for (Type type : kernel.parameters) {
     buffers += type == Type::Pointer;
     bytes += size_of(type) * (type == Type::Pointer ? 2 : 1);
   }
-  return std::min(
-      {kMostMembers, kArgumentBytes / bytes, capabilities.buffers_per_kernel / buffers});
+  return std::min({is_long(kernel) ? kMostMembersIfLong : kMostMembers, kArgumentBytes / bytes,
+                   capabilities.buffers_per_kernel / buffers});
 }
 
 /// Its parameters are, for each member, the first of its workgroups and then those of `kernel`.
 ir::Kernel batch_of(const ir::Kernel& kernel, int members) {
-  ir::Kernel batch{.threads = kernel.threads, .subgroup_size = kernel.subgroup_size};
+  ir::Kernel batch{kernel.threads, kernel.subgroup_size, kernel.matrix, {}, kernel.shared};
   const auto emit = [&](Op op, Type type, std::array<int32_t, 4> args, uint64_t immediate = 0) {
     batch.body.push_back({immediate, args, op, type});
     return static_cast<int32_t>(batch.body.size()) - 1;
@@ -71,25 +74,41 @@ ir::Kernel batch_of(const ir::Kernel& kernel, int members) {
   return batch;
 }
 
-/// Launches of one kernel in one wave.
+/// A plan's launches of one kernel, in groups that can each become one.
 struct Family {
-  const ir::Kernel* source = nullptr;
-  int capacity = 0;
-  std::vector<Scheduled*> members;
+  const ir::Kernel* source;
+  int capacity;
+  std::vector<std::vector<Scheduled*>> groups;
+  const Wave* last_wave = nullptr;
+  int saved = 0;
+
+  void add(Scheduled& launch, const Wave& wave) {
+    if (std::exchange(last_wave, &wave) != &wave || groups.back().size() >= capacity) {
+      groups.emplace_back();
+    } else {
+      ++saved;
+    }
+    groups.back().push_back(&launch);
+  }
 };
 
-std::vector<Family> families_in(Wave& wave, const Capabilities& capabilities) {
+std::vector<Family> families_in(std::vector<Wave>& waves, const Capabilities& capabilities) {
   std::vector<Family> families;
-  for (Scheduled& launch : wave) {
-    if (!launch.source || launch.dispatch.bytes > kMostBytes) continue;
-    auto family = std::ranges::find(families, launch.source->digest,
-                                    [](const Family& each) { return each.source->digest; });
-    if (family == families.end()) family = families.insert(family, {launch.source.get()});
-    family->members.push_back(&launch);
+  for (Wave& wave : waves) {
+    for (Scheduled& launch : wave) {
+      const ir::Kernel* source = launch.source.get();
+      if (wave.size() == 1 || !source || launch.dispatch.bytes > kMostBytes) continue;
+      auto family = std::ranges::find(families, source->digest,
+                                      [](const Family& each) { return each.source->digest; });
+      if (family == families.end()) {
+        family = families.insert(family, {source, capacity_of(*source, capabilities)});
+      }
+      family->add(launch, wave);
+    }
   }
-  std::erase_if(families, [](const Family& each) { return each.members.size() < kFewestMembers; });
-  for (Family& family : families) family.capacity = capacity_of(*family.source, capabilities);
-  std::erase_if(families, [](const Family& each) { return each.capacity < kFewestMembers; });
+  std::erase_if(families, [](const Family& family) {
+    return family.saved < (is_long(*family.source) ? kFewestSavedIfLong : kFewestSaved);
+  });
   return families;
 }
 
@@ -115,28 +134,20 @@ void join(std::span<Scheduled* const> members, int capacity,
 }  // namespace
 
 void join_in_batches(runtime::Gpu& gpu, std::vector<Wave>& waves) {
-  std::vector<Family> families;
-  for (Wave& wave : waves) {
-    if (wave.size() < kFewestMembers) continue;
-    std::ranges::move(families_in(wave, gpu.capabilities()), std::back_inserter(families));
-  }
+  const std::vector<Family> families = families_in(waves, gpu.capabilities());
   if (families.empty()) return;
-
-  std::unordered_map<Digest, ir::Kernel, Digest::Hash> batches;
+  std::vector<ir::Kernel> batches;
+  batches.reserve(families.size());
   std::vector<const ir::Kernel*> kernels;
+  kernels.reserve(families.size());
   for (const Family& family : families) {
-    const auto [batch, is_new] = batches.try_emplace(family.source->digest);
-    if (is_new) batch->second = batch_of(*family.source, family.capacity);
-    kernels.push_back(&batch->second);
+    kernels.push_back(&batches.emplace_back(batch_of(*family.source, family.capacity)));
   }
   std::string refusal;
   const std::vector<const runtime::CompiledKernel*> compiled = gpu.compile(kernels, refusal);
   for (size_t i = 0; i < families.size(); ++i) {
-    std::span<Scheduled* const> rest = families[i].members;
-    while (compiled[i] && rest.size() > 1) {
-      const size_t count = std::min<size_t>(rest.size(), families[i].capacity);
-      join(rest.first(count), families[i].capacity, compiled[i]);
-      rest = rest.subspan(count);
+    for (const std::vector<Scheduled*>& group : families[i].groups) {
+      if (compiled[i] && group.size() > 1) join(group, families[i].capacity, compiled[i]);
     }
   }
   for (Wave& wave : waves) {

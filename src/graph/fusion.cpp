@@ -15,6 +15,8 @@ namespace {
 // Longer kernels compile slowly and spill registers, above all beside a matmul's accumulators.
 constexpr size_t kMaxMembers = 80;
 constexpr size_t kMaxEpilogueMembers = 24;
+/// With no more results than this, a product has few accumulators, and a launch costs the most.
+constexpr int64_t kSmallProduct = 1 << 15;
 constexpr size_t kRecentReaders = 4;
 
 /// A vertex of the graph that fusion contracts.
@@ -155,7 +157,9 @@ class Fuser {
     const Group &a_group = *clusters_[a].group, &b_group = *clusters_[b].group;
     const bool anchored = a_group.anchor >= 0 || b_group.anchor >= 0;
     const size_t members = a_group.members.size() + b_group.members.size();
-    if (members > (anchored ? kMaxEpilogueMembers : kMaxMembers) || (siblings && anchored)) return;
+    const bool is_large_product = anchored && a_group.sizes.product() > kSmallProduct;
+    if (members > (is_large_product ? kMaxEpilogueMembers : kMaxMembers) || (siblings && anchored))
+      return;
 
     const Access* a_link = find_access(a_group, first, slot, !siblings);
     const Access* b_link = find_access(b_group, second, slot, false);

@@ -125,15 +125,22 @@ class GpuExecutable : public Executable {
     return {all[forced_ % all.size()]};
   }
 
+  struct Growth {
+    int64_t touched = 0, whole = 0;
+  };
+
   /// The temporaries that a task brings into being, which it then marks as existing.
-  int64_t new_bytes(const Task& task, std::vector<bool>& exists) const {
-    int64_t bytes = 0;
+  Growth growth_by(const Task& task, std::vector<bool>& exists) const {
+    Growth growth;
     for (const Operand* operand : buffers_of(task)) {
       const Slot& slot = slots_[operand->slot];
-      if (!exists[operand->slot] && !slot.live) bytes += static_cast<int64_t>(slot.bytes);
+      if (!exists[operand->slot] && !slot.live && !slot.external) {
+        growth.touched += operand->bytes();
+        growth.whole += static_cast<int64_t>(slot.bytes);
+      }
       exists[operand->slot] = true;
     }
-    return bytes;
+    return growth;
   }
 
   /// A small launch that only rearranges weights into scratch space need not wait for the task's
@@ -167,11 +174,11 @@ class GpuExecutable : public Executable {
         continue;
       }
       const int latest = static_cast<int>(by_wave.size()) - 1;
-      int64_t bytes = new_bytes(tasks_[i].task, exists);
+      auto [bytes, lasting] = growth_by(tasks_[i].task, exists);
       for (uint64_t scratch_bytes : lowered[i]->scratch_bytes)
         bytes += static_cast<int64_t>(scratch_bytes);
-      if (first < latest && bytes <= kSmallTaskBytes && early_bytes < kMostEarlyBytes) {
-        early_bytes += bytes;
+      if (first < latest && bytes <= kSmallTaskBytes && early_bytes + lasting <= kMostEarlyBytes) {
+        early_bytes += lasting;
       } else {
         first = std::max(first, latest);
       }

@@ -5,7 +5,7 @@
 
 #include "core/fail.h"
 #include "core/settings.h"
-#include "graph/dependencies.h"
+#include "graph/rewrites.h"
 
 namespace anydnn::graph {
 namespace {
@@ -35,6 +35,7 @@ Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
     : device_(device), options_(options), slots_(trace.slots) {
   if (options.fusion) bypass_widening_casts(trace);
   remove_dead_nodes(trace);
+  if (options.fusion) narrow_to_what_is_read(trace);
   checks_indices = std::ranges::any_of(trace.nodes, [](const Node& node) {
     return node.primitive.kind >= PrimitiveKind::Gather &&
            node.primitive.kind <= PrimitiveKind::ScatterAdd;

@@ -1,5 +1,8 @@
 // Recurrent networks. Only the product with the hidden state is in the loop over time: the input
-// products and all weight gradients are single large ones.
+// products and all weight gradients are few and large.
+#include <cmath>
+#include <ranges>
+
 #include "ops/lowering.h"
 
 namespace anydnn {
@@ -20,12 +23,17 @@ enum Parameter {
   kHidden,
   kCell,
   kKind,
-  kReverse
+  kReverse,
+  kDropoutRate,  // these two only for a stacked layer
+  kDropoutKey
 };
 enum Output { kOutput, kLastCell, kGates, kExtra };
 
 /// One layer in one direction. For backward it keeps, in the compute type, each step's gates before
 /// their activations, and an LSTM's cell states or the hidden product of a GRU's new gate.
+///
+/// A stacked layer takes its input, and gives that input's gradient, a few steps at a time. Its
+/// steps can then run beside those of the layer below, instead of after them.
 class Layer {
  public:
   explicit Layer(const Arguments& call)
@@ -53,14 +61,27 @@ class Layer {
     require(kind_ == RnnCell::Lstm || !call.has(kCell), "only an LSTM has a cell state");
     first_hidden_ = initial(call.optional(kHidden), x_.dtype);
     if (kind_ == RnnCell::Lstm) first_cell_ = initial(call.optional(kCell), wide_);
+    const bool is_stacked = call.count() > kDropoutRate;
+    const int64_t length =
+        is_stacked ? std::max<int64_t>(4, std::llround(std::sqrt(steps()))) : steps();
+    for (int64_t start = 0; start < steps(); start += length) {
+      stretches_.push_back({start, std::min(length, steps() - start)});
+    }
+    if (is_stacked && call.real(kDropoutRate) > 0) {
+      factors_ = dropped(spread(1, x_, wide_), call.real(kDropoutRate), call.integer(kDropoutKey));
+    }
   }
 
   Array forward(Forward& call) {
     // A GRU resets part of its hidden bias, so only there must it wait for the loop.
     const Array early_bias = kind_ == RnnCell::Gru ? Array() : call.optional(kHiddenBias);
     const Array late_bias = kind_ == RnnCell::Gru ? call.optional(kHiddenBias) : Array();
-    gates_ = plus(plus(product(x_, input_weight_.transpose(), wide_), call.optional(kInputBias)),
-                  early_bias);
+    gates_ = allocate_sequence(gate_count(kind_), wide_);
+    for (const Stretch& stretch : stretches_) {
+      const Array sums =
+          product(with_dropout(stretch.of(x_), stretch), input_weight_.transpose(), wide_);
+      assign(stretch.of(gates_), plus(plus(sums, call.optional(kInputBias)), early_bias));
+    }
     output_ = allocate_sequence(1, x_.dtype);
     if (kind_ >= RnnCell::Lstm) extra_ = allocate_sequence(1, wide_);
     for (int64_t step = 0; step < steps(); ++step) {
@@ -93,16 +114,31 @@ class Layer {
     if (call.needs(kCell)) call.give(kCell, carried);
     call.give(kInputBias, d_input);
     call.give(kHiddenBias, d_hidden);
-    if (call.needs(kInputWeight))
-      call.give(kInputWeight, weight_gradient(d_input, x_, input_weight_));
+    if (call.needs(kInputWeight)) {
+      call.give(kInputWeight,
+                weight_gradient(d_input, with_dropout(x_, {0, steps()}), input_weight_));
+    }
     if (call.needs(kHiddenWeight)) {
       call.give(kHiddenWeight,
                 weight_gradient(d_hidden, before_each(output_, first_hidden_), hidden_weight_));
     }
-    if (call.needs(kInput)) call.give(kInput, product(d_input, input_weight_, x_.dtype));
+    if (!call.needs(kInput)) return;
+    const Array dx = allocate_beside(x_, x_.shape(), x_.dtype);
+    for (const Stretch& stretch : stretches_ | std::views::reverse) {
+      assign(stretch.of(dx),
+             with_dropout(product(stretch.of(d_input), input_weight_, x_.dtype), stretch));
+    }
+    call.give(kInput, dx);
   }
 
  private:
+  /// Some steps in a row.
+  struct Stretch {
+    int64_t start, length;
+
+    Array of(X sequence) const { return sequence.narrow(0, start, length); }
+  };
+
   /// The derivatives within each step. They are found for all steps at once, so that what remains
   /// in the loop is short enough to fuse with its product.
   struct Slopes {
@@ -125,6 +161,11 @@ class Layer {
   Array cell_before(int64_t step) const { return step > 0 ? at(extra_, step - 1) : first_cell_; }
   Array plus(X x, X bias) const {
     return bias.defined() ? map(MapOp::Add, wide_, wide_, {x, bias}) : x;
+  }
+
+  Array with_dropout(X values, const Stretch& stretch) const {
+    if (!factors_.defined()) return values;
+    return map(MapOp::Mul, wide_, x_.dtype, {values, stretch.of(factors_)});
   }
 
   Array allocate_sequence(int blocks, DType type) const {
@@ -226,21 +267,35 @@ class Layer {
   const bool reverse_;
   const DType wide_;
   int64_t width_ = 0;
+  std::vector<Stretch> stretches_;
+  Array factors_;  // of dropout, if there is any
   Array first_hidden_, first_cell_, output_, gates_, extra_;
 };
 
-const Operation kLayer({
-    .name = "rnn_layer",
-    .signature = "tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
+Definition define_layer(std::string_view signature, bool is_listed) {
+  return {
+      .name = "rnn_layer",
+      .signature = signature,
+      .forward = [](Forward& call) { return Layer(call).forward(call); },
+      .saves = always(in(kInput) | in(kInputWeight) | in(kHiddenWeight) | in(kHidden) | in(kCell) |
+                      out(kOutput) | out(kGates) | out(kExtra)),
+      .backward = [](Backward& call) { Layer(call).backward(call); },
+      .differentiable_outputs = 2,
+      .is_listed = is_listed,
+      .prepare = autocast_first<3>,
+  };
+}
+
+const Operation kLayer(
+    define_layer("tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
                  "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse "
                  "-> output, cell, gates, extra",
-    .forward = [](Forward& call) { return Layer(call).forward(call); },
-    .saves = always(in(kInput) | in(kInputWeight) | in(kHiddenWeight) | in(kHidden) | in(kCell) |
-                    out(kOutput) | out(kGates) | out(kExtra)),
-    .backward = [](Backward& call) { Layer(call).backward(call); },
-    .differentiable_outputs = 2,
-    .prepare = autocast_first<3>,
-});
+                 true));
+const Operation kStackedLayer(define_layer(
+    "tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
+    "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse, real dropout, "
+    "int key -> output, cell, gates, extra",
+    false));
 
 constexpr int kFirstWeight = 8, kWeightsPerLayer = 4;
 
@@ -271,15 +326,21 @@ std::vector<Tensor> rnn(const Arguments& call) {
       return call.optional_tensor(kFirstWeight + kWeightsPerLayer * i + which);
     };
     const bool reverse = i % directions == 1;
-    const std::vector<Tensor> layer = kLayer.all(x, weight(0), weight(1), weight(2), weight(3),
-                                                 state(1), state(2), kind, reverse);
+    const auto run = [&](const Operation& operation, const auto&... more) {
+      return operation.all(x, weight(0), weight(1), weight(2), weight(3), state(1), state(2), kind,
+                           reverse, more...);
+    };
+    const std::vector<Tensor> layer =
+        directions == 1 && i > 0
+            ? run(kStackedLayer, call.real(6), derived_key(call.integer(7), i - 1))
+            : run(kLayer);
     outputs.push_back(layer[kOutput]);
     hiddens.push_back(select(layer[kOutput], 0, reverse ? 0 : -1));
     cells.push_back(layer[kLastCell]);
     if (outputs.size() < directions) continue;
     x = directions == 2 ? cat(outputs, 2) : outputs[0];
     outputs.clear();
-    if (i + 1 < count && call.real(6) > 0)
+    if (directions == 2 && i + 1 < count && call.real(6) > 0)
       x = kDropout(x, call.real(6), derived_key(call.integer(7), i));
   }
   return {batch_first ? transpose(x, 0, 1) : x, stack(hiddens),

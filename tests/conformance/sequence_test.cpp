@@ -189,6 +189,13 @@ TEST_P(Recurrent, StackedAndBidirectional) {
   }
 }
 
+// The upper layers take their inputs a few steps at a time.
+TEST_P(Recurrent, StackedOverManySteps) {
+  for (RnnCell kind : {RnnCell::Lstm, RnnCell::Gru}) {
+    check_network({.kind = kind, .layers = 2, .steps = 10});
+  }
+}
+
 TEST_P(Recurrent, Variants) {
   check_network({.kind = RnnCell::Gru, .has_states = false, .has_biases = false});
   check_network({RnnCell::Relu, 1, {.batch_first = true}});

@@ -81,6 +81,35 @@ TEST(Fusion, UpdatesManySmallTensorsInFewLaunches) {
   }
 }
 
+TEST(Fusion, ComputesOnlyThePartOfAProductThatIsRead) {
+  const Tensor x = ones({8, 16}), w = reshape(arange(0, 16 * 32, 1, DType::Float32), {16, 32});
+  Tensor part;
+  // Cut down to the slice, the product takes the slice's reader as its epilogue.
+  EXPECT_EQ(launches_of([&] { return part = slice(matmul(x, w) + 1, 1, 24, 32) * 2; }), 1);
+  EXPECT_TRUE(all(eq(part, (sum(slice(w, 1, 24, 32), {0}) + 1) * 2)).item<bool>());
+}
+
+// Each layer passes its input on, so the output shows what dropout kept.
+TEST(Fusion, RunsStackedRecurrentLayersSideBySide) {
+  constexpr int kSteps = 30;
+  Tensor x = rand({kSteps, 4, 16}) + 1, upper = eye(16);
+  x.set_requires_grad(true);
+  upper.set_requires_grad(true);
+  const std::vector<RnnWeights> weights = {{eye(16), zeros({16, 16})}, {upper, zeros({16, 16})}};
+  Tensor y;
+  const uint64_t launches = launches_of(
+      [&] { return y = rnn(RnnCell::Relu, x, weights, {}, {}, {.dropout = 0.5}).output; });
+  EXPECT_TRUE(!runs_kernels() || launches < 2 * kSteps) << launches;
+
+  const Tensor kept = gt(y, 0).to(DType::Float32), values = y.detach();
+  EXPECT_NEAR(mean(kept).item(), 0.5, 0.1);
+  EXPECT_EQ(values.to_vector<float>(), (x * kept * 2).to_vector<float>());
+  const std::vector<Tensor> slopes = gradients({sum(y)}, {x, upper});
+  EXPECT_EQ(slopes[0].to_vector<float>(), (kept * 2).to_vector<float>());
+  const Tensor expected = matmul(transpose(flatten(kept, 0, 1)), flatten(values, 0, 1));
+  EXPECT_LT(amax(abs(slopes[1] - expected)).item(), 1e-3);
+}
+
 /// Loops that never read a value, with bodies shorter and longer than the tape's window.
 class Loop : public testing::TestWithParam<int> {};
 
