@@ -150,6 +150,9 @@ anydnn_status anydnn_tensor_retain(const anydnn_tensor* tensor, anydnn_tensor** 
 /// Accepts null. Release intermediate results early: those gone before the work runs need no
 /// memory.
 void anydnn_tensor_release(anydnn_tensor* tensor);
+/// The release for a garbage collector's finalisers: recorded work runs as if the handle were still
+/// held, so that plans and kernels do not depend on the collector's timing. Accepts null.
+void anydnn_tensor_finalize(anydnn_tensor* tensor);
 
 // Operations.
 
@@ -241,6 +244,33 @@ anydnn_status anydnn_expression_create(size_t input_count, const anydnn_step* st
                                        size_t output_count, const anydnn_op** expression);
 /// Accepts null, and ignores an operation of the table.
 void anydnn_expression_release(const anydnn_op* expression);
+
+// Recorded functions. A stretch of calls runs once, as usual, while it is taken down. Afterwards
+// one call repeats it on other inputs, at a cost that grows only with their number and the
+// outputs'.
+
+typedef struct anydnn_function anydnn_function;
+
+/// Starts to take down this thread's calls. Inputs may be null. Other tensors that exist already
+/// are kept by the function, and read or written where they lie. Numbers and host data are
+/// constants.
+anydnn_status anydnn_recording_begin(anydnn_tensor* const* inputs, size_t input_count);
+/// Ends the recording even if it fails. Outputs may be null. `keys` lists the random keys that were
+/// used but not drawn from anydnn_random_key() within it. ANYDNN_UNSUPPORTED says that the stretch
+/// cannot be repeated, for example because it read a tensor; its own results are still valid.
+anydnn_status anydnn_recording_end(anydnn_tensor* const* outputs, size_t output_count,
+                                   const int64_t* keys, size_t key_count,
+                                   anydnn_function** function);
+/// Ends this thread's recording, if there is one.
+void anydnn_recording_cancel(void);
+/// Repeats the stretch, with `keys` in place of those that were listed, and fresh ones for those
+/// that were drawn. The outputs have no autograd history. If the inputs differ from the recorded
+/// ones in device, type, shape, strides or in how they share storages, it only sets `ran` to false.
+anydnn_status anydnn_function_call(anydnn_function* function, anydnn_tensor* const* inputs,
+                                   size_t input_count, const int64_t* keys, size_t key_count,
+                                   anydnn_tensor** outputs, size_t output_count, bool* ran);
+/// Accepts null.
+void anydnn_function_release(anydnn_function* function);
 
 // Autograd, which records only what involves a tensor that requires a gradient.
 

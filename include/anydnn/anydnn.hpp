@@ -9,6 +9,7 @@
 #include "anydnn/ops.h"
 #include "anydnn/optim.h"
 #include "anydnn/profile.h"
+#include "anydnn/recorded.h"
 #include "anydnn/safetensors.h"
 #include "anydnn/sampling.h"
 #include "anydnn/selection.h"

@@ -43,8 +43,6 @@ std::span<T> checked(T* first, size_t count, const char* name) {
 DType type_of(anydnn_dtype type);
 Device device_of(const anydnn_device* device);
 anydnn_device* handle_for(Device device);
-/// Starts the recorded work.
-void flush(Device device);
 
 inline const Tensor& tensor_of(const anydnn_tensor* handle, const char* name = "tensor") {
   return checked(handle, name).tensor;

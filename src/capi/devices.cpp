@@ -1,5 +1,5 @@
 #include "capi/boundary.h"
-#include "graph/stream.h"
+#include "graph/record.h"
 
 using namespace anydnn;
 using namespace anydnn::capi;
@@ -21,12 +21,6 @@ struct DeviceList {
 };
 
 }  // namespace
-
-void capi::flush(Device device) {
-  graph::Stream& stream = graph::Stream::of(device.impl());
-  const std::scoped_lock lock(stream.mutex);
-  stream.flush();
-}
 
 anydnn_status anydnn_list_devices(const anydnn_device_info** devices, size_t* count) {
   return guarded(__func__, [&] {
@@ -58,7 +52,7 @@ anydnn_status anydnn_device_has_matrix_units(anydnn_device* device, anydnn_dtype
 }
 
 anydnn_status anydnn_device_flush(anydnn_device* device) {
-  return guarded(__func__, [&] { flush(device_of(device)); });
+  return guarded(__func__, [&] { graph::flush(device_of(device).impl()); });
 }
 
 anydnn_status anydnn_device_synchronize(anydnn_device* device) {

@@ -3,6 +3,7 @@
 
 #include "anydnn/autograd.h"
 #include "capi/boundary.h"
+#include "graph/draft.h"
 #include "graph/stream.h"
 #include "ops/lowering.h"
 #include "tensor/history.h"
@@ -62,15 +63,21 @@ anydnn_status anydnn_tensor_copy_bits(const anydnn_tensor* tensor, anydnn_dtype 
     const auto bytes = static_cast<int64_t>(source.storage->bytes);
     const ops::Array result =
         ops::allocate_beside(source, {(bytes + size - 1) / size}, type_of(type));
+    graph::Draft::refuse("reads a storage as another type");
     // Integers keep every bit. The flushes see to it that no plan has a storage in two types.
     const DType word = bytes % 4 == 0 ? DType::Int32 : DType::UInt8;
     const Layout words = Layout::contiguous({bytes / static_cast<int64_t>(size_of(word))});
-    flush(Device(*source.device));
+    graph::flush(*source.device);
     ops::assign({result.storage, result.device, words, word},
                 ops::Array{source.storage, source.device, words, word});
-    flush(Device(*source.device));
+    graph::flush(*source.device);
     place = handle_for(ops::wrap(result));
   });
+}
+
+void anydnn_tensor_finalize(anydnn_tensor* tensor) {
+  if (tensor != nullptr) tensor->tensor.impl()->storage->collected = true;
+  delete tensor;
 }
 
 anydnn_status anydnn_tensor_retain(const anydnn_tensor* tensor, anydnn_tensor** same) {

@@ -10,7 +10,7 @@ namespace anydnn::graph {
 /// The oldest records of a tape, split into what a plan depends on and what changes between runs.
 class Capture {
  public:
-  Capture(Tape& tape, int count, PlanOptions options);
+  Capture(const Tape& tape, int count);
   ~Capture();
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
@@ -25,17 +25,21 @@ class Capture {
   };
 
   Digest key() const { return key_; }
+  PlanOptions options() const { return options_; }
+  /// The first slots. The routines' own temporaries have the others.
   const std::vector<Entry>& entries() const { return entries_; }
-  const std::vector<uint64_t>& scalars() const { return scalars_; }
+  size_t slot_count() const { return entries_.size() + temporary_count_; }
+  std::span<const uint64_t> scalars() const { return tape_.scalars_before(count_); }
   Trace trace() const;
 
  private:
-  int64_t shifted_offset(const RecordedOperand& operand) const;
+  int64_t shifted_offset(const Binding& binding, const Routine::Port& port) const;
 
-  Tape& tape_;
+  const Tape& tape_;
   int count_;
+  PlanOptions options_;
   std::vector<Entry> entries_;
-  std::vector<uint64_t> scalars_;
+  size_t temporary_count_ = 0;
   Digest key_;
 };
 

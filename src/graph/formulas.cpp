@@ -210,6 +210,19 @@ void Formulas::append(const Primitive& primitive, std::span<const Argument> outp
   stream_.append(primitive, outputs, actual);
 }
 
+bool Formulas::lets_pass(const Routine& routine, std::span<const Use> uses) {
+  if (!routine.suggested.empty() || switches().all_formulas ||
+      std::ranges::any_of(uses,
+                          [](const Use& use) { return (*use.storage)->formula != nullptr; })) {
+    return false;
+  }
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (routine.ports[i].bytes_written > 0) detach(*uses[i].storage);
+  }
+  clock_ += routine.nodes.size();
+  return true;
+}
+
 bool Formulas::hold(const Primitive& primitive, const Argument& output,
                     std::span<const Argument> inputs) {
   Storage& storage = **output.storage;

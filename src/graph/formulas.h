@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/record.h"
+#include "graph/routine.h"
 
 namespace anydnn::graph {
 
@@ -24,6 +24,9 @@ class Formulas {
   /// As Stream::append(), for operands that may be formulas, or be read by some.
   void append(const Primitive& primitive, std::span<const Argument> outputs,
               std::span<const Argument> inputs);
+  /// Whether a routine may go to the tape in one piece, which it then must. If not, its nodes have
+  /// to come through append().
+  bool lets_pass(const Routine& routine, std::span<const Use> uses);
   /// Records the work that makes a storage an ordinary one, if it is a formula.
   void settle(const StoragePtr& storage);
   /// Settles a storage and every formula that reads it, so that it may change.
@@ -40,7 +43,7 @@ class Formulas {
 
   Stream& stream_;
   std::vector<std::weak_ptr<Storage>> held_;  // oldest first
-  uint64_t clock_ = 0;                        // counts calls of append()
+  uint64_t clock_ = 0;                        // counts nodes
 };
 
 namespace testing {

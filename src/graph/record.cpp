@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "core/fail.h"
+#include "graph/draft.h"
 #include "graph/stream.h"
+#include "graph/switches.h"
 
 namespace anydnn::graph {
 namespace {
@@ -36,6 +38,49 @@ void finish(Stream& stream, runtime::Device& device) {
   stream.raise_errors();
 }
 
+/// The stream's lock orders these, so they need no costly atomic addition.
+void count_write(Storage& storage) {
+  storage.version.store(storage.version.load(std::memory_order_relaxed) + 1,
+                        std::memory_order_relaxed);
+}
+
+void append(Stream& stream, Primitive primitive, std::span<const Argument> outputs,
+            std::span<const Argument> inputs) {
+  const Argument& output = outputs[0];
+  runtime::Device& device = (*output.storage)->device;
+  if (primitive.kind == PrimitiveKind::Map &&
+      std::ranges::any_of(inputs, [&](const Argument& input) { return clobbers(output, input); })) {
+    const Layout layout = Layout::contiguous(output.layout->sizes);
+    const StoragePtr storage = make_storage(device, layout.numel() * size_of(output.dtype));
+    const Argument staged[] = {Argument::buffer(storage, output.dtype, layout)};
+    append(stream, primitive, staged, inputs);
+    return append(stream, {.type = compute_type(output.dtype)}, outputs, staged);
+  }
+
+  primitive.deterministic = switches().deterministic;
+  if (Draft* draft = Draft::current()) {
+    draft->note(primitive, outputs, inputs);
+    if (draft->defers()) return;
+  }
+  stream.formulas.append(primitive, outputs, inputs);
+  for (const Argument& written : outputs) count_write(**written.storage);
+
+  auto is_shared = [](const Argument& a) { return a.storage && (*a.storage)->shared; };
+  if (std::ranges::any_of(outputs, is_shared) || std::ranges::any_of(inputs, is_shared)) {
+    finish(stream, device);
+  }
+}
+
+StoragePtr blank_storage(runtime::Device& device, uint64_t bytes) {
+  if (bytes > device.capabilities().largest_allocation) {
+    fail(ErrorKind::OutOfMemory,
+         "out of memory on {}: a tensor of {} bytes is over the device's limit of {} bytes for one "
+         "allocation",
+         device.info().id, bytes, device.capabilities().largest_allocation);
+  }
+  return std::make_shared<Storage>(device, bytes);
+}
+
 }  // namespace
 
 Argument Argument::scalar(Scalar value, DType type) {
@@ -52,41 +97,35 @@ Argument Argument::scalar(Scalar value, DType type) {
 
 void record(const Primitive& primitive, std::span<const Argument> outputs,
             std::span<const Argument> inputs) {
-  const Argument& output = outputs[0];
-  runtime::Device& device = (*output.storage)->device;
-  Stream& stream = Stream::of(device);
+  Stream& stream = Stream::of((*outputs[0].storage)->device);
   std::scoped_lock lock(stream.mutex);
-  if (primitive.kind == PrimitiveKind::Map &&
-      std::ranges::any_of(inputs, [&](const Argument& input) { return clobbers(output, input); })) {
-    const Layout layout = Layout::contiguous(output.layout->sizes);
-    const StoragePtr storage = make_storage(device, layout.numel() * size_of(output.dtype));
-    const Argument staged[] = {Argument::buffer(storage, output.dtype, layout)};
-    stream.formulas.append(primitive, staged, inputs);
-    if ((*output.storage)->shared) stream.flush();  // two storages may be one memory
-    stream.formulas.append({.type = compute_type(output.dtype)}, outputs, staged);
-  } else {
-    stream.formulas.append(primitive, outputs, inputs);
-  }
-  for (const Argument& written : outputs) ++(*written.storage)->version;
+  append(stream, primitive, outputs, inputs);
+}
 
-  auto is_shared = [](const Argument& a) { return a.storage && (*a.storage)->shared; };
-  if (std::ranges::any_of(outputs, is_shared) || std::ranges::any_of(inputs, is_shared)) {
-    finish(stream, device);
+void record(const RoutinePtr& routine, std::span<const Use> uses,
+            std::span<const uint64_t> scalars) {
+  Stream& stream = Stream::of((*uses[0].storage)->device);
+  std::scoped_lock lock(stream.mutex);
+  const auto is_shared = [](const Use& use) { return (*use.storage)->shared; };
+  if (Draft::current() || std::ranges::any_of(uses, is_shared) ||
+      !stream.formulas.lets_pass(*routine, uses)) {
+    return unfold(*routine, uses, scalars, [&](auto&&... node) { append(stream, node...); });
+  }
+  stream.append(routine, uses, scalars);
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (routine->ports[i].bytes_written > 0) count_write(**uses[i].storage);
   }
 }
 
 StoragePtr make_storage(runtime::Device& device, uint64_t bytes) {
-  if (bytes > device.capabilities().largest_allocation) {
-    fail(ErrorKind::OutOfMemory,
-         "out of memory on {}: a tensor of {} bytes is over the device's limit of {} bytes for one "
-         "allocation",
-         device.info().id, bytes, device.capabilities().largest_allocation);
-  }
-  return std::make_shared<Storage>(device, bytes);
+  StoragePtr storage = blank_storage(device, bytes);
+  if (Draft* draft = Draft::current()) draft->slot_of(storage, Draft::Origin::Made);
+  return storage;
 }
 
 StoragePtr upload(runtime::Device& device, std::span<const std::byte> data) {
-  StoragePtr storage = make_storage(device, data.size());
+  StoragePtr storage = blank_storage(device, data.size());
+  if (Draft* draft = Draft::current()) draft->slot_of(storage, Draft::Origin::Uploaded);
   if (data.empty()) return storage;
   Stream& stream = Stream::of(device);
   std::scoped_lock lock(stream.mutex);
@@ -96,6 +135,7 @@ StoragePtr upload(runtime::Device& device, std::span<const std::byte> data) {
 }
 
 void download(const StoragePtr& storage, uint64_t offset, std::span<std::byte> target) {
+  Draft::refuse("reads a tensor on the host");
   Stream& stream = Stream::of(storage->device);
   std::scoped_lock lock(stream.mutex);
   stream.formulas.settle(storage);
@@ -124,6 +164,7 @@ StoragePtr borrow(runtime::Device& device, std::span<std::byte> memory,
 }
 
 runtime::Address share(const StoragePtr& storage) {
+  Draft::refuse("shares a tensor's memory");
   Stream& stream = Stream::of(storage->device);
   std::scoped_lock lock(stream.mutex);
   stream.formulas.detach(storage);
@@ -132,6 +173,12 @@ runtime::Address share(const StoragePtr& storage) {
   if (!storage->address.memory) stream.allocate(*storage);
   storage->shared = true;
   return storage->address;
+}
+
+void flush(runtime::Device& device) {
+  Stream& stream = Stream::of(device);
+  std::scoped_lock lock(stream.mutex);
+  stream.flush();
 }
 
 void synchronize(runtime::Device& device) {

@@ -57,6 +57,8 @@ StoragePtr borrow(runtime::Device& device, std::span<std::byte> memory,
 /// Synchronises, and gives the storage's address for good: work on it is no longer deferred.
 runtime::Address share(const StoragePtr& storage);
 
+/// Starts everything recorded. Its errors are left for the next wait.
+void flush(runtime::Device& device);
 /// Runs everything recorded, waits, and throws the first error that deferred work met.
 void synchronize(runtime::Device& device);
 

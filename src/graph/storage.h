@@ -21,6 +21,8 @@ struct Storage {
   std::atomic<uint32_t> version = 0;
   /// A tensor has been given it, so later writes are updates and no longer part of making it.
   std::atomic<bool> published = false;
+  /// A finaliser released it. Plans count it as held, so that they never depend on when that ran.
+  std::atomic<bool> collected = false;
 
   // The rest belongs to the device's tape, under its lock.
   runtime::Address address;  // null until it has memory

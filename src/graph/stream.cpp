@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/settings.h"
 #include "graph/guards.h"
 #include "graph/switches.h"
 
@@ -14,11 +13,6 @@ namespace {
 constexpr size_t kMaxPlans = 256;
 /// The tape keeps uploads alive, so it runs early when they pile up.
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
-
-bool covers_storage(const Record& record, const RecordedOperand& output) {
-  return !is_scatter(record.primitive.kind) &&
-         output.layout.numel() * size_of(output.dtype) == output.storage->bytes;
-}
 
 }  // namespace
 
@@ -35,11 +29,16 @@ Stream& Stream::of(runtime::Device& device) {
   return *stream;
 }
 
-void Stream::append(Primitive primitive, std::span<const Argument> outputs,
+void Stream::append(const Primitive& primitive, std::span<const Argument> outputs,
                     std::span<const Argument> inputs) {
-  primitive.deterministic = switches().deterministic;
   tape_.append(primitive, outputs, inputs);
-  if (tape_.size() == Tape::kWindow) run(tape_.choose_cut());
+  while (tape_.is_full()) run(tape_.choose_cut());
+}
+
+void Stream::append(const RoutinePtr& routine, std::span<const Use> uses,
+                    std::span<const uint64_t> scalars) {
+  tape_.append(routine, uses, scalars);
+  while (tape_.is_full()) run(tape_.choose_cut());
 }
 
 void Stream::allocate(Storage& storage) {
@@ -60,30 +59,30 @@ void Stream::flush() {
   run(tape_.size());
 }
 
-std::exception_ptr Stream::missing_contents(const Record& record) const {
-  for (const RecordedOperand& input : record.inputs()) {
-    if (!input.storage) continue;
-    if (input.storage->failure) return input.storage->failure;
-    if (input.storage->missed_update == error_number_) return error_;
-  }
-  for (const RecordedOperand& output : record.outputs()) {
-    if (output.storage->failure && !covers_storage(record, output)) return output.storage->failure;
+std::exception_ptr Stream::missing_contents(int record) const {
+  const Routine& routine = tape_.routine(record);
+  const bool may_keep_elements =
+      routine.nodes.size() > 1 || is_scatter(routine.nodes[0].primitive.kind);
+  const Routine::Port* port = routine.ports.data();
+  for (const Binding& binding : tape_.bindings(record)) {
+    const Storage& storage = *binding.storage;
+    if (storage.failure &&
+        (port->is_read || may_keep_elements || port->bytes_written != storage.bytes)) {
+      return storage.failure;
+    }
+    if (port->is_read && storage.missed_update == error_number_) return error_;
+    ++port;
   }
   return nullptr;
 }
 
 void Stream::run(int count) {
   bytes_allocated_early_ = 0;
-  while (count > 0) {
-    int ready = 0;
-    while (ready < count && !missing_contents(tape_[ready])) ++ready;
-    if (ready == 0) {
-      skip_first(missing_contents(tape_[0]));
-      --count;
-    } else {
-      run_or_split(ready);
-      count -= ready;
-    }
+  const int later = tape_.size() - count;
+  while ((count = tape_.size() - later) > 0) {
+    int ready = has_skipped_ ? 0 : count;
+    while (ready < count && !missing_contents(ready)) ++ready;
+    ready == 0 ? give_up_first(missing_contents(0)) : run_or_split(ready);
   }
 }
 
@@ -93,7 +92,7 @@ void Stream::run_or_split(int count) {
     failure = launch(count);
   } catch (...) {
     // Parts need less memory at once and simpler kernels, and they isolate what cannot run.
-    if (count == 1) return skip_first(std::current_exception());
+    if (count == 1) return give_up_first(std::current_exception());
     const int first = tape_.choose_split(count);
     run(first);
     return run(count - first);
@@ -103,23 +102,34 @@ void Stream::run_or_split(int count) {
     return;
   }
   for (int i = 0; i < count; ++i) {
-    for (const RecordedOperand& output : tape_[i].outputs()) {
-      Storage& storage = *output.storage;
+    const Routine::Port* port = tape_.routine(i).ports.data();
+    for (const Binding& binding : tape_.bindings(i)) {
+      const uint64_t bytes = port++->bytes_written;
+      if (bytes == 0) continue;
+      Storage& storage = *binding.storage;
       if (storage.failure) storage.failure = nullptr;
-      if (storage.bytes_written < storage.bytes) {
-        storage.bytes_written += output.layout.numel() * size_of(output.dtype);
-      }
+      if (storage.bytes_written < storage.bytes) storage.bytes_written += bytes;
     }
   }
   tape_.drop(count);
 }
 
+void Stream::give_up_first(const std::exception_ptr& reason) {
+  const int nodes = tape_.nodes_before(1);
+  if (nodes == 1) return skip_first(reason);
+  tape_.unfold_first();
+  run(nodes);
+}
+
 void Stream::skip_first(const std::exception_ptr& reason) {
+  has_skipped_ = true;
   if (!error_) error_ = reason;
-  for (const RecordedOperand& output : tape_[0].outputs()) {
-    Storage& storage = *output.storage;
+  const Routine::Port* port = tape_.routine(0).ports.data();
+  for (const Binding& binding : tape_.bindings(0)) {
+    if (port++->bytes_written == 0) continue;
+    Storage& storage = *binding.storage;
     // A weight keeps its old contents, but nothing may use them until the caller knows.
-    if (tape_[0].is_update && storage.bytes_written >= storage.bytes) {
+    if (binding.is_published && storage.bytes_written >= storage.bytes) {
       storage.missed_update = error_number_;
     } else {
       storage.failure = reason;
@@ -128,10 +138,10 @@ void Stream::skip_first(const std::exception_ptr& reason) {
   tape_.drop(1);
 }
 
-Plan& Stream::plan_for(const Capture& capture, PlanOptions options) {
+Plan& Stream::plan_for(const Capture& capture) {
   auto found = plans_.find(capture.key());
   if (found == plans_.end()) {
-    auto plan = std::make_unique<Plan>(device_, capture.trace(), options);
+    auto plan = std::make_unique<Plan>(device_, capture.trace(), capture.options());
     if (plans_.size() == kMaxPlans) {
       plans_.erase(
           std::ranges::min_element(plans_, {}, [](auto& entry) { return entry.second.last_use; }));
@@ -143,13 +153,8 @@ Plan& Stream::plan_for(const Capture& capture, PlanOptions options) {
 }
 
 std::exception_ptr Stream::launch(int count) {
-  PlanOptions options{settings().enabled(Feature::Fusion) && !switches().unfused,
-                      switches().forced_candidate};
-  for (int i = 0; i < count && options.forced_candidate < 0; ++i) {
-    if (tape_[i].primitive.deterministic) options.forced_candidate = 0;
-  }
-  const Capture capture(tape_, count, options);
-  Plan& plan = plan_for(capture, options);
+  const Capture capture(tape_, count);
+  Plan& plan = plan_for(capture);
   plan.prepare_run();
   try {
     return launch(plan, capture);
@@ -163,30 +168,33 @@ std::exception_ptr Stream::launch(Plan& plan, const Capture& capture) {
   // All memory is obtained before anything is launched, so a failure leaves no trace.
   const bool guarded = switches().guarded;
   Guards guards(device_);
-  auto obtain = [&](uint64_t bytes, runtime::Block& block) {
+  std::vector<runtime::Block> blocks;  // the arenas, then the live storages in order
+  auto obtain = [&](uint64_t bytes) {
+    runtime::Block& block = blocks.emplace_back();
     if (guarded) return guards.allocate(bytes, block);
     block = device_.pool().allocate(bytes);
     return block.address();
   };
   const std::vector<Capture::Entry>& entries = capture.entries();
   std::vector<runtime::Address> buffers(plan.buffer_count);
-  std::vector<runtime::Block> blocks(plan.buffer_count), arenas;
-  buffers[entries.size()] = fault_address();
+  buffers[capture.slot_count()] = fault_address();
+  blocks.reserve(plan.arenas.size() + entries.size());
   if (!guarded) {
-    for (uint64_t bytes : plan.arenas) arenas.push_back(device_.pool().allocate(bytes));
+    for (uint64_t bytes : plan.arenas) obtain(bytes);
   }
+  size_t next_live = blocks.size();
   for (size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].slot.external) {
       buffers[i] = entries[i].storage->address + entries[i].shift;
     } else if (entries[i].slot.live) {
-      buffers[i] = obtain(entries[i].slot.bytes, blocks[i]);
+      buffers[i] = obtain(entries[i].slot.bytes);
     }
   }
   for (const Temporary& item : plan.temporaries) {
     buffers[item.slot] =
         guarded
-            ? obtain(item.bytes, blocks[item.slot])
-            : (item.lender < 0 ? arenas[item.arena].address() : buffers[item.lender]) + item.offset;
+            ? obtain(item.bytes)
+            : (item.lender < 0 ? blocks[item.arena].address() : buffers[item.lender]) + item.offset;
   }
 
   may_have_fault_ |= plan.checks_indices;
@@ -199,7 +207,7 @@ std::exception_ptr Stream::launch(Plan& plan, const Capture& capture) {
   }
   for (size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].slot.external || !entries[i].slot.live) continue;
-    entries[i].storage->block = std::move(blocks[i]);
+    entries[i].storage->block = std::move(blocks[next_live++]);
     entries[i].storage->address = buffers[i];
   }
   return failure;

@@ -16,8 +16,10 @@ class Stream {
  public:
   static Stream& of(runtime::Device& device);
 
-  void append(Primitive primitive, std::span<const Argument> outputs,
+  void append(const Primitive& primitive, std::span<const Argument> outputs,
               std::span<const Argument> inputs);
+  void append(const RoutinePtr& routine, std::span<const Use> uses,
+              std::span<const uint64_t> scalars);
   /// Gives a storage memory at once, outside any plan.
   void allocate(Storage& storage);
   /// Starts all recorded work. Its errors are kept for raise_errors().
@@ -36,15 +38,18 @@ class Stream {
 
   explicit Stream(runtime::Device& device) : device_(device) {}
 
-  /// Why a record cannot run: it needs contents that were never computed.
-  std::exception_ptr missing_contents(const Record& record) const;
+  /// Why a record cannot run: it needs contents that were never computed. For one of several nodes,
+  /// why some of them may not.
+  std::exception_ptr missing_contents(int record) const;
   void run(int count);
   void run_or_split(int count);
   /// Throws if nothing was started. Returns an error that struck midway.
   std::exception_ptr launch(int count);
   std::exception_ptr launch(Plan& plan, const Capture& capture);
+  /// Takes the first record apart, so that the rest of it can run, or skips it if it is one node.
+  void give_up_first(const std::exception_ptr& reason);
   void skip_first(const std::exception_ptr& reason);
-  Plan& plan_for(const Capture& capture, PlanOptions options);
+  Plan& plan_for(const Capture& capture);
   runtime::Address fault_address();
   void clear_fault();
 
@@ -55,6 +60,7 @@ class Stream {
   uint64_t bytes_allocated_early_ = 0;  // since the tape last ran
   runtime::Block fault_;
   bool may_have_fault_ = false;
+  bool has_skipped_ = false;  // or else no storage lacks its contents
   std::exception_ptr error_;
   uint64_t error_number_ = 1;  // of `error_`, or of the next one
 };

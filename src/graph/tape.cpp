@@ -1,94 +1,119 @@
 #include "graph/tape.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace anydnn::graph {
 namespace {
 
-/// Shorter stretches cost more in submissions than they gain.
+/// Stretches of fewer nodes cost more in submissions than they gain.
 constexpr int kShortestCut = 256;
-constexpr int kMaxOperands = 16;
-/// How far a cut may move, to the end of a chain that should stay in registers.
+/// How many nodes a cut may move by, to the end of a chain that should stay in registers.
 constexpr int kCutSlack = 32;
 
-bool is_anchor(const Primitive& primitive) { return primitive.kind >= PrimitiveKind::Matmul; }
-
-Digest digest_record(const Record& record) {
-  constexpr int kPrimitiveWords = sizeof(Primitive) / 8;
-  static_assert(sizeof(Primitive) % 8 == 0);
-  int64_t words[kPrimitiveWords + kMaxOperands * (2 + 2 * kMaxRank)];
-  std::memcpy(words, &record.primitive, sizeof(Primitive));
-  int64_t* end = words + kPrimitiveWords;
-  for (const RecordedOperand& operand : record.operands) {
-    const Layout& layout = operand.layout;
-    *end++ =
-        static_cast<int>(operand.kind) | static_cast<int>(operand.dtype) << 8 | layout.rank() << 16;
-    if (operand.kind == OperandKind::Index) *end++ = layout.offset;
-    for (int axis = 0; axis < layout.rank(); ++axis) {
-      *end++ = layout.sizes[axis];
-      *end++ = layout.strides[axis];
-    }
-  }
-  return digest_of(std::as_bytes(std::span(words, end)));
+Binding binding_of(const StoragePtr& storage, int64_t offset) {
+  return {storage, offset, storage->published.load(std::memory_order_relaxed)};
 }
 
 }  // namespace
 
+void Tape::append(const RoutinePtr& routine, std::span<const Use> uses,
+                  std::span<const uint64_t> scalars) {
+  for (const Use& use : uses) bindings_.push_back(binding_of(*use.storage, use.offset));
+  scalars_.insert(scalars_.end(), scalars.begin(), scalars.end());
+  close(routine);
+}
+
 void Tape::append(const Primitive& primitive, std::span<const Argument> outputs,
                   std::span<const Argument> inputs) {
-  Record& record = (*this)[size_];
-  record.primitive = primitive;
-  record.output_count = static_cast<int>(outputs.size());
-  record.is_update = (*outputs[0].storage)->published.load(std::memory_order_relaxed);
-  record.operands.clear();
+  const Digest key = digest_of(primitive, outputs, inputs);
+  const RoutinePtr* routine = single_nodes_.find(key);
+  if (!routine) routine = &single_nodes_.add(key, routine_of(primitive, outputs, inputs));
   for (std::span<const Argument> arguments : {outputs, inputs}) {
     for (const Argument& argument : arguments) {
-      record.operands.push_back({argument.kind, argument.dtype,
-                                 argument.storage ? *argument.storage : nullptr,
-                                 argument.layout ? *argument.layout : Layout{}, argument.bits});
+      if (argument.kind == OperandKind::Scalar) scalars_.push_back(argument.bits);
+      if (argument.kind != OperandKind::Buffer) continue;
+      bindings_.push_back(binding_of(*argument.storage, argument.layout->offset));
     }
   }
-  record.digest = digest_record(record);
+  close(*routine);
+}
+
+void Tape::close(const RoutinePtr& routine) {
   // The shift forgets a record after eight more. A cut before an anchor breaks no fusion.
-  recent_ = (recent_ << 8) + record.digest.low;
-  record.cut_cost = recent_ >> 1 | (is_anchor(primitive) ? 0 : uint64_t{1} << 63);
-  ++size_;
+  recent_ = (recent_ << 8) + routine->digest.low;
+  const Place end{static_cast<int>(bindings_.size()), static_cast<int>(scalars_.size()),
+                  nodes_before(size()) + static_cast<int>(routine->nodes.size())};
+  records_.push_back({routine, recent_ >> 1 | (routine->has_anchor ? 0 : uint64_t{1} << 63), end});
 }
 
 void Tape::drop(int count) {
-  for (int i = 0; i < count; ++i) (*this)[i].operands.clear();
-  head_ = (head_ + count) % kWindow;
-  size_ -= count;
+  const Place gone = start(count);
+  records_.erase(records_.begin(), records_.begin() + count);
+  scalars_.erase(scalars_.begin(), scalars_.begin() + gone.scalar);
+  for (Record& record : records_) {
+    Place& end = record.end;
+    end = {end.binding - gone.binding, end.scalar - gone.scalar, end.node - gone.node};
+  }
+  bindings_.erase(bindings_.begin(), bindings_.begin() + gone.binding);
 }
 
-int Tape::choose_cut() {
+void Tape::unfold_first() {
+  std::vector<Use> uses;
+  std::unordered_set<const Storage*> published;
+  for (const Binding& binding : bindings(0)) {
+    uses.push_back({&binding.storage, binding.offset});
+    if (binding.is_published) published.insert(binding.storage.get());
+  }
+  Tape front;
+  unfold(routine(0), uses, scalars_before(1), [&](auto&&... node) { front.append(node...); });
+  for (Binding& binding : front.bindings_) {
+    binding.is_published = published.contains(binding.storage.get());
+  }
+
+  drop(1);
+  const Place added = front.start(front.size());
+  for (Record& record : records_) {
+    Place& end = record.end;
+    end = {end.binding + added.binding, end.scalar + added.scalar, end.node + added.node};
+  }
+  records_.insert(records_.begin(), front.records_.begin(), front.records_.end());
+  bindings_.insert(bindings_.begin(), front.bindings_.begin(), front.bindings_.end());
+  scalars_.insert(scalars_.begin(), front.scalars_.begin(), front.scalars_.end());
+}
+
+int Tape::record_at(int node) const {
+  return *std::ranges::partition_point(std::views::iota(0, size()),
+                                       [&](int record) { return nodes_before(record) < node; });
+}
+
+int Tape::choose_cut() const {
   // The cheapest place in a loop's body is never jumped over, so every round ends up cut there.
   int best = 1;
-  for (int i = 2; i < size_ - 2 * kCutSlack; ++i) {
-    const uint64_t cost = (*this)[i].cut_cost, lowest = (*this)[best].cut_cost;
-    if (cost < lowest || (cost == lowest && best < kShortestCut)) best = i;
+  for (int i = 2, end = record_at(nodes_before(size()) - 2 * kCutSlack); i < end; ++i) {
+    const uint64_t cost = records_[i].cut_cost, lowest = records_[best].cut_cost;
+    if (cost < lowest || (cost == lowest && nodes_before(best) < kShortestCut)) best = i;
   }
-  if (is_anchor((*this)[best].primitive)) return best;
-  const int first = std::max(0, best - kCutSlack);
-  const std::vector<uint64_t> crossing = crossing_bytes(first, best + 2 * kCutSlack);
-  return std::ranges::min(std::views::iota(best, best + kCutSlack), {},
+  if (routine(best).has_anchor) return best;
+  const int node = nodes_before(best), first = record_at(node - kCutSlack);
+  const std::vector<uint64_t> crossing = crossing_bytes(first, record_at(node + 2 * kCutSlack));
+  return std::ranges::min(std::views::iota(best, record_at(node + kCutSlack)), {},
                           [&](int place) { return crossing[place - first]; });
 }
 
-int Tape::choose_split(int count) {
+int Tape::choose_split(int count) const {
   const std::vector<uint64_t> crossing = crossing_bytes(0, count);
   // A long stretch splits near its middle, to keep the number of attempts small.
-  const int margin = count > kShortestCut ? count / 4 : 1;
+  const int margin = nodes_before(count) > kShortestCut ? std::max(1, count / 4) : 1;
   return std::ranges::min(std::views::iota(margin, count - margin + 1), {}, [&](int place) {
     return std::pair(crossing[place], std::abs(count - 2 * place));
   });
 }
 
-std::vector<uint64_t> Tape::crossing_bytes(int first, int end) {
+std::vector<uint64_t> Tape::crossing_bytes(int first, int end) const {
   const int count = end - first;
   struct Span {
     int first, last;
@@ -96,10 +121,10 @@ std::vector<uint64_t> Tape::crossing_bytes(int first, int end) {
   };
   std::unordered_map<const Storage*, Span> spans;
   for (int i = 0; i < count; ++i) {
-    for (const RecordedOperand& operand : (*this)[first + i].operands) {
-      if (!operand.storage || operand.storage->address.memory) continue;
-      const Span fresh{i, i, operand.storage.use_count()};
-      Span& span = spans.try_emplace(operand.storage.get(), fresh).first->second;
+    for (const Binding& binding : bindings(first + i)) {
+      if (binding.storage->address.memory) continue;
+      const Span fresh{i, i, binding.storage.use_count()};
+      Span& span = spans.try_emplace(binding.storage.get(), fresh).first->second;
       span.last = i;
       --span.outside_references;
     }
@@ -107,7 +132,7 @@ std::vector<uint64_t> Tape::crossing_bytes(int first, int end) {
   std::vector<uint64_t> crossing(count + 1);  // at first, how it changes from place to place
   // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): a sum, in any order
   for (const auto& [storage, span] : spans) {
-    if (span.outside_references > 0) continue;
+    if (span.outside_references > 0 || storage->collected) continue;
     crossing[span.first + 1] += storage->bytes;
     crossing[span.last + 1] -= storage->bytes;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "graph/draft.h"
 #include "tensor/maths.h"
 
 namespace anydnn::ops {
@@ -256,7 +257,12 @@ Array upload(std::span<const std::byte> bytes, const Layout& layout, DType type,
              runtime::Device& device) {
   if (bytes.empty()) return allocate(layout, type, device);
   check_supported(type, device);
-  return {graph::upload(device, bytes), &device, layout, type};
+  Array uploaded{graph::upload(device, bytes), &device, layout, type};
+  if (!graph::Draft::current()) return uploaded;
+  // A recorded function keeps the original, and each of its calls starts from a fresh copy.
+  Array copy = allocate(layout, type, device);
+  assign(copy, uploaded);
+  return copy;
 }
 
 void download(const Array& x, std::span<std::byte> bytes) {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "anydnn/autograd.h"
+#include "tensor/expansion.h"
 #include "tensor/gradient_sum.h"
 #include "tensor/history.h"
 
@@ -171,15 +172,21 @@ class Pass {
               slot.array.shape());
       values_.push_back(slot.value());
     }
-    results_.assign(node.argument_count, {});
     const Definition& definition = node.operation->definition();
     Backward call(definition, Values(values_).first(node.argument_count));
     call.outputs = Values(values_).subspan(node.argument_count);
     call.output_gradients = seeds_;
     call.needed = needed_;
-    call.results = results_;
-    definition.backward(call);
-    return call.part;
+    Expansion expansion(*node.operation, Expansion::Pass::Backward, values_);
+    expansion.add(seeds_);
+    expansion.add(needed_);
+    results_ = expansion.run([&] {
+      std::vector<Array> results(node.argument_count);
+      call.results = results;
+      definition.backward(call);
+      return results;
+    });
+    return call.part;  // which only views set, and those are lowered every time
   } catch (const Error& error) {
     fail(error.kind(), "backward of {}: {}", node.operation->definition().name, error.what());
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "anydnn/autograd.h"
+#include "tensor/expansion.h"
 #include "tensor/gradient_sum.h"
 #include "tensor/history.h"
 
@@ -117,10 +118,10 @@ Array matched(const Tensor& given, const Array& expected, std::string_view what,
   return cast(array, expected.dtype);
 }
 
-std::vector<Tensor> backward_by_definition(const Operation& operation, Values values,
-                                           std::span<const Tensor> outputs,
-                                           std::span<const Tensor> output_gradients,
-                                           std::span<const uint8_t> needed) {
+std::vector<Array> backward_by_definition(const Operation& operation, Values values,
+                                          std::span<const Tensor> outputs,
+                                          std::span<const Tensor> output_gradients,
+                                          std::span<const uint8_t> needed) {
   const Definition& definition = operation.definition();
   const NoGrad no_grad;
   const Replaced prepared(values, [&](const Tensor& tensor, int i) {
@@ -147,8 +148,7 @@ std::vector<Tensor> backward_by_definition(const Operation& operation, Values va
       any_seed = true;
     }
   }
-  std::vector<Tensor> tensors(values.size());
-  if (!any_seed || std::ranges::count(needed, 0) == needed.size()) return tensors;
+  if (!any_seed || std::ranges::count(needed, 0) == needed.size()) return results;
 
   const std::vector<Value> kept_values(kept.begin(), kept.end());
   Backward call(definition, prepared.values());
@@ -161,9 +161,20 @@ std::vector<Tensor> backward_by_definition(const Operation& operation, Values va
     if (!results[i].defined()) continue;
     GradientSum total;
     total.add(std::move(results[i]), i == 0 ? call.part : std::nullopt, false);
-    tensors[i] = wrap(cast(total.take(call.array(i)), values[i].array->dtype));
+    results[i] = cast(total.take(call.array(i)), values[i].array->dtype);
   }
-  return tensors;
+  return results;
+}
+
+/// Whether the operation only writes to arguments, and autograd has no say in that.
+bool is_plain_update(const Definition& definition, Values values) {
+  const auto concerns_autograd = [](const Value& value) {
+    if (value.kind != Value::Kind::Array) return false;
+    const TensorImpl& tensor = *value.tensor->impl();
+    return requires_grad(tensor) || (tensor.base ? *tensor.base : tensor).hides_writes;
+  };
+  return definition.signature.ends_with("->") &&
+         (!grad_enabled() || std::ranges::none_of(values, concerns_autograd));
 }
 
 }  // namespace
@@ -245,8 +256,24 @@ Tensor Operation::lower(Values values, std::vector<Tensor>* more_outputs) const 
       refuse_gradient(definition_, i);
     }
   }
-  Forward call(definition_, values);
-  Tensor first = wrap(definition_.forward(call));
+  std::vector<Array> others;
+  const auto forward = [&] {
+    Forward call(definition_, values);
+    Array result = definition_.forward(call);
+    others = std::move(call.more_outputs);
+    return result;
+  };
+  const auto expanded = [&] {
+    others = Expansion(*this, Expansion::Pass::Forward, values).run([&] {
+      Array result = forward();
+      others.push_back(std::move(result));  // last, where it is cheap to take off
+      return std::move(others);
+    });
+    Array result = std::move(others.back());
+    others.pop_back();
+    return result;
+  };
+  Tensor first = wrap(definition_.is_view ? forward() : expanded());
   TensorImpl& impl = *first.impl();
   for (const Value& value : values) {
     if (value.kind != Value::Kind::Array || value.array->storage != impl.storage) continue;
@@ -260,11 +287,11 @@ Tensor Operation::lower(Values values, std::vector<Tensor>* more_outputs) const 
   }
   const std::shared_ptr<Node> node =
       definition_.backward && is_floating(impl.dtype) && grad_enabled()
-          ? make_node(*this, values, impl, call.more_outputs)
+          ? make_node(*this, values, impl, others)
           : nullptr;
   impl.edge = {node, 0};
-  for (int i = 1; more_outputs != nullptr && i <= call.more_outputs.size(); ++i) {
-    const Tensor& output = more_outputs->emplace_back(wrap(std::move(call.more_outputs[i - 1])));
+  for (int i = 1; more_outputs != nullptr && i <= others.size(); ++i) {
+    const Tensor& output = more_outputs->emplace_back(wrap(std::move(others[i - 1])));
     if (output.defined() && i < definition_.differentiable_outputs) output.impl()->edge = {node, i};
   }
   return first;
@@ -294,7 +321,13 @@ std::vector<Tensor> Operation::run_all(Values values) const {
     return outputs;
   }
   try {
-    return definition_.compose(Arguments(definition_, values));
+    const Arguments call(definition_, values);
+    if (!is_plain_update(definition_, values)) return definition_.compose(call);
+    Expansion(*this, Expansion::Pass::Forward, values).run([&] {
+      definition_.compose(call);
+      return std::vector<Array>();
+    });
+    return {};
   } catch (const Error& error) {
     blame(error);
   }
@@ -314,7 +347,18 @@ std::vector<Tensor> Operation::backward(Values values, std::span<const Tensor> o
     }
   }
   if (definition_.compose) return backward_by_rerun(*this, values, output_gradients, needed);
-  return backward_by_definition(*this, values, outputs, output_gradients, needed);
+  Expansion expansion(*this, Expansion::Pass::BackwardAlone, values);
+  expansion.add(outputs);
+  expansion.add(output_gradients);
+  expansion.add(needed);
+  std::vector<Tensor> results;
+  results.reserve(values.size());
+  for (Array& result : expansion.run([&] {
+         return backward_by_definition(*this, values, outputs, output_gradients, needed);
+       })) {
+    results.push_back(wrap(std::move(result)));
+  }
+  return results;
 } catch (const Error& error) {
   blame(error);
 }

@@ -1,0 +1,66 @@
+// Recorded functions.
+#include "capi/boundary.h"
+#include "ops/recording.h"
+#include "tensor/history.h"
+
+using namespace anydnn;
+using namespace anydnn::capi;
+
+struct anydnn_function {
+  ops::RecordedFunction function;
+};
+
+namespace {
+
+thread_local std::unique_ptr<ops::Recording> recording;
+
+std::vector<const ops::Array*> arrays_of(anydnn_tensor* const* handles, size_t count,
+                                         const char* name) {
+  const std::span given = checked(handles, count, name);
+  std::vector<const ops::Array*> arrays;
+  arrays.reserve(count);
+  for (const anydnn_tensor* handle : given) {
+    arrays.push_back(handle ? handle->tensor.impl().get() : nullptr);
+  }
+  return arrays;
+}
+
+}  // namespace
+
+anydnn_status anydnn_recording_begin(anydnn_tensor* const* inputs, size_t input_count) {
+  return guarded(__func__, [&] {
+    recording = std::make_unique<ops::Recording>(arrays_of(inputs, input_count, "inputs"));
+  });
+}
+
+anydnn_status anydnn_recording_end(anydnn_tensor* const* outputs, size_t output_count,
+                                   const int64_t* keys, size_t key_count,
+                                   anydnn_function** function) {
+  return guarded(__func__, [&] {
+    const std::unique_ptr<ops::Recording> ended = std::move(recording);
+    require(ended != nullptr, "this thread is not recording");
+    anydnn_function*& place = checked(function, "function");
+    place = new anydnn_function{ended->finish(arrays_of(outputs, output_count, "outputs"),
+                                              checked(keys, key_count, "keys"))};
+  });
+}
+
+void anydnn_recording_cancel() { recording = nullptr; }
+
+anydnn_status anydnn_function_call(anydnn_function* function, anydnn_tensor* const* inputs,
+                                   size_t input_count, const int64_t* keys, size_t key_count,
+                                   anydnn_tensor** outputs, size_t output_count, bool* ran) {
+  return guarded(__func__, [&] {
+    const ops::RecordedFunction& recorded = checked(function, "function").function;
+    const std::span places = checked(outputs, output_count, "outputs");
+    checked(ran, "ran");
+    require(output_count == recorded.output_count(), "the function has {} outputs, not {}",
+            recorded.output_count(), output_count);
+    auto results =
+        recorded.call(arrays_of(inputs, input_count, "inputs"), checked(keys, key_count, "keys"));
+    if (results) hand_over(*results, places);
+    *ran = results.has_value();
+  });
+}
+
+void anydnn_function_release(anydnn_function* function) { delete function; }

@@ -1,0 +1,226 @@
+#include "tensor/function.h"
+
+#include <algorithm>
+#include <memory_resource>
+#include <unordered_map>
+
+#include "graph/switches.h"
+
+namespace anydnn::ops {
+namespace {
+
+using Origin = graph::Draft::Origin;
+using Slot = graph::Draft::Slot;
+
+/// Memory for the lists of one call, which seldom outgrow it.
+class Scratch : public std::pmr::monotonic_buffer_resource {
+ public:
+  Scratch() : monotonic_buffer_resource(bytes_, sizeof bytes_) {}
+
+ private:
+  std::byte bytes_[2048];
+};
+
+bool is_given(const Array* array) { return array != nullptr && array->defined(); }
+
+Array without_storage(const Array* array) {
+  if (!is_given(array)) return {};
+  return {nullptr, array->device, array->layout, array->dtype, array->is_positions};
+}
+
+}  // namespace
+
+bool Function::fits(ArrayList inputs) const {
+  if (graph::switches().deterministic != is_deterministic_) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [then, owner] = inputs_[i];
+    if (is_given(inputs[i]) != then.defined()) return false;
+    if (!then.defined()) continue;
+    const Array& now = *inputs[i];
+    if (now.device != then.device || now.dtype != then.dtype || now.shape() != then.shape() ||
+        now.layout.strides != then.layout.strides) {
+      return false;
+    }
+    if (owner != i && (now.storage != inputs[owner]->storage ||
+                       now.layout.offset - then.layout.offset !=
+                           inputs[owner]->layout.offset - inputs_[owner].array.layout.offset)) {
+      return false;
+    }
+  }
+  return !writes_to_aliases(inputs);
+}
+
+/// Storages that were apart may now be one, as long as it is only read.
+bool Function::writes_to_aliases(ArrayList inputs) const {
+  if (written_.empty()) return false;
+  Scratch scratch;
+  std::pmr::unordered_map<const graph::Storage*, size_t> writers(written_.size(), &scratch);
+  for (size_t number : written_) {
+    const bool is_input = number < inputs.size();
+    writers[(is_input ? inputs[number]->storage : kept_[number - inputs.size()]).get()] = number;
+  }
+  const auto clashes = [&](const graph::StoragePtr& storage, size_t number) {
+    const auto found = writers.find(storage.get());
+    return found != writers.end() && found->second != number;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs_[i].storage == i && clashes(inputs[i]->storage, i)) return true;
+  }
+  for (size_t i = 0; i < kept_.size(); ++i) {
+    if (clashes(kept_[i], inputs.size() + i)) return true;
+  }
+  return false;
+}
+
+std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> random_keys) const {
+  Scratch scratch;
+  std::pmr::vector<graph::StoragePtr> made(&scratch);
+  made.reserve(blanks_.size());
+  for (const Blank& blank : blanks_)
+    made.push_back(graph::make_storage(*blank.device, blank.bytes));
+  const size_t first_kept = inputs.size(), first_made = first_kept + kept_.size();
+  const auto use_of = [&](size_t number, int64_t offset) -> graph::Use {
+    if (number >= first_made) return {&made[number - first_made], offset};
+    if (number >= first_kept) return {&kept_[number - first_kept], offset};
+    const Array& input = *inputs[number];
+    return {&input.storage, offset + input.layout.offset - inputs_[number].array.layout.offset};
+  };
+
+  std::pmr::vector<graph::Use> uses(&scratch);
+  std::pmr::vector<uint64_t> rekeyed(&scratch);
+  for (const graph::Draft::Part& part : parts_) {
+    uses.clear();
+    uses.reserve(part.ports.size());
+    for (const auto& port : part.ports) uses.push_back(use_of(port.slot, port.offset));
+    std::span<const uint64_t> scalars = part.scalars;
+    if (!random_keys.empty()) {
+      rekeyed.assign(scalars.begin(), scalars.end());
+      for (int place : part.random_keys) {
+        const auto own =
+            std::ranges::lower_bound(random_keys_, static_cast<int64_t>(scalars[place]));
+        rekeyed[place] = random_keys[own - random_keys_.begin()];
+      }
+      scalars = rekeyed;
+    }
+    graph::record(part.routine, uses, scalars);
+    for (const auto& port : part.ports) {
+      if (port.slot < first_made || !port.is_last_use) continue;
+      if (!blanks_[port.slot - first_made].is_result) made[port.slot - first_made] = nullptr;
+    }
+  }
+
+  std::vector<Array> outputs;
+  outputs.reserve(outputs_.size());
+  for (const View& view : outputs_) {
+    Array& output = outputs.emplace_back(view.array);
+    if (view.storage < 0) continue;
+    const auto [storage, offset] = use_of(view.storage, output.layout.offset);
+    output.storage = *storage;
+    output.layout.offset = offset;
+  }
+  return outputs;
+}
+
+Recorder::Recorder(ArrayList inputs, graph::Draft::Mode mode) : draft_(mode) {
+  function_.is_deterministic_ = graph::switches().deterministic;
+  std::vector<int> owners;  // for each slot, the first input on it
+  function_.inputs_.reserve(inputs.size());
+  for (const Array* input : inputs) {
+    Function::View& view = function_.inputs_.emplace_back(Function::View{without_storage(input)});
+    if (!is_given(input) || !input->storage) continue;
+    const int slot = draft_.slot_of(input->storage, Origin::Input);
+    if (slot == owners.size()) owners.push_back(static_cast<int>(function_.inputs_.size()) - 1);
+    view.storage = owners[slot];
+  }
+}
+
+Function Recorder::finish(ArrayList outputs) {
+  std::vector<Slot>& slots = draft_.slots();
+  function_.outputs_.reserve(outputs.size());
+  for (const Array* output : outputs) {
+    Function::View& view = function_.outputs_.emplace_back(Function::View{without_storage(output)});
+    if (!is_given(output) || !output->storage) continue;
+    view.storage = draft_.slot_of(output->storage);
+    Slot& slot = slots[view.storage];
+    slot.is_result = true;
+    if (output->empty()) continue;
+    slot.first = std::min(slot.first, output->layout.offset);
+    slot.end = std::max(slot.end, output->layout.end());
+  }
+
+  // From the draft's slots to the function's storages. The inputs' slots came first.
+  std::vector<int> numbers(slots.size(), -1);
+  for (int i = 0, slot = 0; i < function_.inputs_.size(); ++i) {
+    if (function_.inputs_[i].storage == i) numbers[slot++] = i;
+  }
+  if (!draft_.defers()) check_inputs_cover_accesses();
+  if (draft_.refusal()) {
+    fail(ErrorKind::Unsupported, "the recording cannot be repeated, because it {}",
+         draft_.refusal());
+  }
+  int next = static_cast<int>(function_.inputs_.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i].kept) {
+      numbers[i] = next++;
+      function_.kept_.push_back(slots[i].kept);
+    }
+    if (slots[i].is_written && slots[i].origin != Origin::Made) {
+      function_.written_.push_back(numbers[i]);
+    }
+  }
+  const auto renumber = [&](int& slot) {
+    if (numbers[slot] < 0) {
+      numbers[slot] = next++;
+      function_.blanks_.push_back({slots[slot].device, slots[slot].bytes, slots[slot].is_result});
+    }
+    slot = numbers[slot];
+  };
+  for (Function::View& output : function_.outputs_) {
+    if (output.storage >= 0) renumber(output.storage);
+  }
+
+  function_.node_count_ = draft_.node_count();
+  function_.parts_ = draft_.divide();
+  std::vector<int64_t>& keys = function_.random_keys_;
+  for (graph::Draft::Part& part : function_.parts_) {
+    for (auto& port : part.ports) renumber(port.slot);
+    for (int place : part.random_keys) keys.push_back(static_cast<int64_t>(part.scalars[place]));
+  }
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  return std::move(function_);
+}
+
+/// A call's inputs may lie elsewhere in storages of other sizes.
+void Recorder::check_inputs_cover_accesses() {
+  const std::vector<Function::View>& inputs = function_.inputs_;
+  std::vector<std::pair<int64_t, int64_t>> ranges(inputs.size(), {INT64_MAX, 0});
+  for (const auto& [array, owner] : inputs) {
+    if (owner < 0 || array.empty()) continue;
+    auto& [first, end] = ranges[owner];
+    first = std::min(first, array.layout.offset);
+    end = std::max(end, array.layout.end());
+  }
+  const Slot* slot = draft_.slots().data();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].storage != i) continue;
+    if (slot->first < ranges[i].first || slot->end > ranges[i].second) {
+      graph::Draft::refuse("reaches beyond an input, into the rest of its storage");
+    }
+    ++slot;
+  }
+}
+
+bool Recorder::changed_state() {
+  runtime::Device* flushed = nullptr;  // so that the tape holds nothing
+  for (const Slot& slot : draft_.slots()) {
+    if (slot.device != flushed) graph::flush(*(flushed = slot.device));
+  }
+  return std::ranges::any_of(draft_.slots(), [](const Slot& slot) {
+    constexpr int kOwnReferences = 2;  // the draft's and the function's
+    if (slot.origin == Origin::Earlier) return slot.storage.use_count() == kOwnReferences;
+    return slot.origin == Origin::Made && !slot.is_result && !slot.storage.expired();
+  });
+}
+
+}  // namespace anydnn::ops
