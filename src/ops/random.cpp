@@ -29,7 +29,9 @@ Array draw(MapOp op, const Array& model, int64_t key) {
 /// `count` of the bits, from bit `first` on, as a number in [0, 1).
 Array fraction(const Array& bits, int first, int count, DType type) {
   const int64_t range = int64_t{1} << count;
-  return cast(map(MapOp::ShiftRight, {bits, first}) & (range - 1), type) * (1.0 / range);
+  const Array whole = map(MapOp::ShiftRight, {bits, first}) & (range - 1);
+  // 64 bits are slow to convert.
+  return cast(count < 32 ? cast(whole, DType::Int32) : whole, type) * (1.0 / range);
 }
 
 Array allocate_floating(const Forward& call) {

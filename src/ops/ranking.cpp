@@ -6,8 +6,8 @@
 namespace anydnn::ops {
 namespace {
 
-/// A line this short is sorted within one workgroup.
-constexpr int64_t kShortLine = 2048;
+/// A line this short is sorted within one workgroup, which is soonest unless there are many.
+constexpr int64_t kShortLine = 2048, kManyElements = 1 << 20;
 constexpr int64_t kShortestChunk = 8;
 
 /// A value that no other sorts after. Narrow integers are widened first.
@@ -39,7 +39,7 @@ Array gathered(const Array& table, const Array& index, const Dims& shape) {
 Array first_positions(const Array& rows, int64_t k, bool descending) {
   const int64_t count = rows.size(0), length = rows.size(1);
   const int64_t chunk = int64_t{1} << std::bit_width<uint64_t>(length / k) / 2;
-  if (length <= kShortLine || chunk < kShortestChunk) {
+  if ((length <= kShortLine && rows.numel() < kManyElements) || chunk < kShortestChunk) {
     return sorted(rows, 1, descending).second.narrow(1, 0, k);
   }
   const int64_t chunks = (length + chunk - 1) / chunk;

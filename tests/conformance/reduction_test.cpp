@@ -189,6 +189,8 @@ TEST_P(Sort, Lengths) {
 }
 
 TEST_P(Sort, LongLinesGoByRadix) {
+  if (coverage() == Coverage::SoftwareDriver && type() != DType::Float32 && type() != DType::Int64)
+    GTEST_SKIP() << "needs CONFORMANCE_FULL";
   Array values = uniform({is_floating(type()) && size_of(type()) == 2 ? 17001 : 66001, 2}).values;
   if (is_floating(type())) {
     for (int64_t place : {8000, 5}) {

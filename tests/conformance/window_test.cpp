@@ -56,6 +56,8 @@ TEST_P(Windows, Depthwise) {
 }
 
 TEST_P(Windows, SmallGroups) {
+  if (coverage() == Coverage::SoftwareDriver && type() != DType::Float32)
+    GTEST_SKIP() << "needs CONFORMANCE_FULL";
   const GroupedCase kCases[] = {
       {{2, 6, 7, 8}, {9, 2, 3, 2}, {.stride = {2}, .groups = 3}},
       {{1, 24, 6, 5}, {48, 8, 3, 3}, {.stride = {2}, .padding = {1}, .groups = 3}},
@@ -69,13 +71,15 @@ TEST_P(Windows, SmallGroups) {
 }
 
 TEST_P(Windows, EveryCandidate) {
+  if (coverage() == Coverage::SoftwareDriver && type() != DType::Float32)
+    GTEST_SKIP() << "needs CONFORMANCE_FULL";
   std::vector<GroupedCase> cases = {
       {{2, 12, 7, 9}, {12, 4, 3, 3}, {.padding = {1}, .groups = 3}},
       {{2, 16, 9, 7}, {16, 1, 3, 3}, {.stride = {2}, .padding = {1}, .groups = 16}},
       {{2, 8, 6, 9}, {8, 1, 5, 5}, {.padding = {2}, .groups = 8}},
       {{2, 8, 21}, {8, 2, 4}, {.stride = {2}, .padding = {3}, .groups = 4}},
   };
-  if (coverage() == Coverage::SoftwareDriver) cases = {cases[type() == DType::Float32 ? 0 : 1]};
+  if (coverage() == Coverage::SoftwareDriver) cases.resize(1);
   for_each_candidate([&] {
     for (const GroupedCase& c : cases) {
       check({uniform(c.x).placed(ChannelsLast), uniform(c.w)},
@@ -86,6 +90,9 @@ TEST_P(Windows, EveryCandidate) {
 
 // Such rows are taken in aligned vectors, with a few elements left at each edge.
 TEST_P(LongLines, OfOddLength) {
+  if (coverage() == Coverage::SoftwareDriver && type() != DType::Float32 &&
+      type() != DType::Float16)
+    GTEST_SKIP() << "needs CONFORMANCE_FULL";
   const Operand rows = uniform({9, 519}, -3, 3), long_rows = uniform({9, 7283}).constant();
   check({rows, uniform({519})}, BOTH(layer_norm(x[0], {519}, x[1])));
   check({long_rows, uniform({7283}).constant()}, BOTH(x[0] * x[1]));

@@ -91,8 +91,10 @@ ReductionShape shape_reduction(const Program& program, bool revisits,
         std::max(std::min(saturating / threads, steps / kFewestSteps), ceil_div(steps, kMostSteps));
   }
   shape.in_registers = !shape.across_rows && steps <= most_resident(program, shape.width);
+  // Narrow accesses need more in flight to fill the memory bus.
+  const int in_flight = steps > kWorthSplitting ? most_resident(program, shape.width) : kRepeats;
   const bool is_long = program.steps.size() * shape.width > 128;
-  shape.repeats = shape.in_registers ? static_cast<int>(steps) : is_long ? 2 : kRepeats;
+  shape.repeats = shape.in_registers ? static_cast<int>(steps) : is_long ? 2 : in_flight;
   const int64_t in_vectors = length - length % along;
   shape.chunk = round_up(ceil_div(in_vectors, shape.splits), stride * shape.repeats);
   shape.splits = ceil_div(in_vectors, shape.chunk);

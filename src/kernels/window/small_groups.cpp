@@ -300,6 +300,8 @@ std::vector<Candidate> small_group_candidates(const Node& node, const Capabiliti
     return {{4, 8, 1}, {4, 8, 3}, {4, 4, 2}, {8, 4, 2}};
   }
   std::vector<Candidate> all = {{4, 8}, {8, 4}, {4, 4}, {1, 4}};
+  // The sources of a large window's block fill the registers.
+  if (Grouped(node).elements() > 25) std::swap(all[0], all[1]);
   // A small convolution takes as long as one of its threads does.
   if (node.outputs[0].layout.numel() < 4 * saturating_threads(capabilities))
     std::ranges::reverse(all);
