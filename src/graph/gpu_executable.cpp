@@ -166,6 +166,7 @@ class GpuExecutable : public Executable {
     std::vector<bool> exists(slots_.size());
     std::vector<int> written(slots_.size());  // the first wave after each slot's latest write
     int64_t early_bytes = 0;
+    int latest = 0;  // the last wave in which a task begins
     for (size_t i = 0; i < tasks_.size(); ++i) {
       int first = 0;
       for (int earlier : tasks_[i].after) first = std::max(first, waves[earlier].last + 1);
@@ -173,14 +174,13 @@ class GpuExecutable : public Executable {
         waves.push_back({first, first - 1});
         continue;
       }
-      const int latest = static_cast<int>(by_wave.size()) - 1;
       auto [bytes, lasting] = growth_by(tasks_[i].task, exists);
       for (uint64_t scratch_bytes : lowered[i]->scratch_bytes)
         bytes += static_cast<int64_t>(scratch_bytes);
       if (first < latest && bytes <= kSmallTaskBytes && early_bytes + lasting <= kMostEarlyBytes) {
         early_bytes += lasting;
       } else {
-        first = std::max(first, latest);
+        first = latest = std::max(first, latest);
       }
 
       std::vector<runtime::Dispatch>& dispatches = lowered[i]->dispatches;
