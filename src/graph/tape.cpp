@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace anydnn::graph {
 namespace {
@@ -13,6 +14,11 @@ namespace {
 constexpr int kShortestCut = 256;
 /// How many nodes a cut may move by, to the end of a chain that should stay in registers.
 constexpr int kCutSlack = 32;
+/// So many updates with no anchor between them are an optimiser's, and end a round of training.
+constexpr int kUpdatesOfARound = 8;
+constexpr int kLongestRound = 8 * Tape::kWindow;  // in nodes
+/// Cut costs below this mark the start of a round.
+constexpr uint64_t kRank = uint64_t{1} << 62;
 
 Binding binding_of(const StoragePtr& storage, int64_t offset) {
   return {storage, offset, storage->published.load(std::memory_order_relaxed)};
@@ -47,10 +53,19 @@ void Tape::close(const RoutinePtr& routine) {
   recent_ = (recent_ << 8) + routine->digest.low;
   const Place end{static_cast<int>(bindings_.size()), static_cast<int>(scalars_.size()),
                   nodes_before(size()) + static_cast<int>(routine->nodes.size())};
-  records_.push_back({routine, recent_ >> 1 | (routine->has_anchor ? 0 : uint64_t{1} << 63), end});
+  const bool starts_round = routine->has_anchor && std::exchange(updates_, 0) >= kUpdatesOfARound;
+  const uint64_t rank = starts_round ? 0 : routine->has_anchor ? 1 : 2;
+  records_.push_back({routine, rank * kRank + recent_ / 4, end});
+  round_left_ = starts_round ? kLongestRound
+                             : std::max(0, round_left_ - static_cast<int>(routine->nodes.size()));
+  const std::span<const Binding> used = bindings(size() - 1);
+  for (size_t i = 0; i < used.size() && updates_ < kUpdatesOfARound; ++i) {
+    updates_ += used[i].is_published && routine->ports[i].bytes_written > 0;
+  }
 }
 
 void Tape::drop(int count) {
+  if (count == size()) round_left_ = 0;  // what follows a flush may be another loop
   const Place gone = start(count);
   records_.erase(records_.begin(), records_.begin() + count);
   scalars_.erase(scalars_.begin(), scalars_.begin() + gone.scalar);
@@ -92,10 +107,18 @@ int Tape::record_at(int node) const {
 
 int Tape::choose_cut() const {
   // The cheapest place in a loop's body is never jumped over, so every round ends up cut there.
-  int best = 1;
-  for (int i = 2, end = record_at(nodes_before(size()) - 2 * kCutSlack); i < end; ++i) {
-    const uint64_t cost = records_[i].cut_cost, lowest = records_[best].cut_cost;
-    if (cost < lowest || (cost == lowest && nodes_before(best) < kShortestCut)) best = i;
+  const int end = record_at(nodes_before(size()) - 2 * kCutSlack);
+  const auto cheapest_from = [&](int best) {
+    for (int i = best + 1; i < end; ++i) {
+      const uint64_t cost = records_[i].cut_cost, lowest = records_[best].cut_cost;
+      if (cost < lowest || (cost == lowest && nodes_before(best) < kShortestCut)) best = i;
+    }
+    return best;
+  };
+  int best = cheapest_from(1);
+  // Where that is the start of a round of training, the round's other cuts can come late.
+  if (round_left_ > 0 && records_[best].cut_cost >= kRank) {
+    best = cheapest_from(std::max(1, std::min(end - 1, record_at(kWindow / 4 * 3))));
   }
   if (routine(best).has_anchor) return best;
   const int node = nodes_before(best), first = record_at(node - kCutSlack);

@@ -70,6 +70,8 @@ class Tape {
   std::vector<Binding> bindings_;
   std::vector<uint64_t> scalars_;
   uint64_t recent_ = 0;  // a hash of the last few records
+  int updates_ = 0;      // since the last anchor
+  int round_left_ = 0;   // nodes, until it no longer counts on a round of training to end
   Recent<RoutinePtr> single_nodes_{4 * size_t{kWindow}};
 };
 

@@ -132,6 +132,26 @@ TEST_P(Loop, IsReplayedWholeOnceWarm) {
 
 INSTANTIATE_TEST_SUITE_P(, Loop, testing::Values(1, 97, 700, 2500));
 
+TEST(Plans, ATrainingLoopIsCutAfterItsUpdates) {
+  if (runs_kernels()) GTEST_SKIP() << "every device has the same tape, and a driver is slow";
+  std::vector<Tensor> weights;
+  for (int i = 0; i < 10; ++i) weights.push_back(eye(4 + 4 * i));
+  const auto train = [&](int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      std::vector<Tensor> changes;
+      for (const Tensor& weight : weights) {
+        Tensor x = weight;
+        for (int depth = 0; depth < 150; ++depth) x = matmul(x, weight);
+        changes.push_back(x - weight);
+      }
+      for (int i = 0; i < 10; ++i) add_(weights[i], changes[i]);
+    }
+  };
+  Device().synchronize();
+  EXPECT_EQ(cost_of([&] { train(2); }).plans_built, 1);
+  EXPECT_EQ(sum(weights[0]).item(), 4);
+}
+
 TEST(Plans, AFullTapeIsNotCutInsideAChain) {
   const Tensor column = ones({512, 1}), row = zeros({1, 512}), highest = zeros({});
   Device().synchronize();
