@@ -96,6 +96,58 @@ TEST(Programs, ReduceAndReuseAcrossTiles) {
   }
 }
 
+TEST(Programs, MultiplyAMatrixByAVector) {
+  for (const auto& [rows, columns] : kMatrixSizes) {
+    for (bool swapped : {false, true}) {
+      SCOPED_TRACE(testing::Message() << rows << " x " << columns << ", swapped " << swapped);
+      const Tensor whole = laid_out(integers({rows + 2, columns + 1}), swapped);
+      const Tensor x = slice(slice(whole, 0, 2, rows + 2), 1, 1, columns + 1);
+      const Tensor weight = integers({columns});
+      const Values a = values_of(x), w = values_of(weight);
+      Values expected(rows, 7);
+      for (size_t i = 0; i < a.size(); ++i) expected[i / columns] += a[i] * (w[i % columns] + 1);
+      const Tensor product = sum((weight + 1) * x, {1}) + 7;
+      EXPECT_TRUE(agree(product, expected));
+    }
+  }
+}
+
+TEST(Programs, ReadAndWriteManyShortRuns) {
+  for (int64_t run : {2, 3, 13}) {
+    const Tensor whole = integers({3, 1501, run + 2});
+    const Tensor x = slice(whole, 2, 1, run + 1);
+    Values expected = values_of(whole), sums(3);
+    const auto is_inside = [&](size_t i) { return (i + run + 1) % (run + 2) < run; };
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (is_inside(i)) sums[i * 3 / expected.size()] += expected[i];
+    }
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (is_inside(i)) expected[i] += sums[i * 3 / expected.size()];
+    }
+    add_(x, sum(x, {1, 2}, true));
+    EXPECT_TRUE(agree(whole, expected)) << run;
+  }
+}
+
+TEST(Programs, GatherStretchesOfIndicesAndFindABadOneInAny) {
+  constexpr int64_t kLength = 211;
+  const Tensor x =
+      laid_out(reshape(arange(0, 5 * kLength), {5, kLength}).to(DType::Float32), false);
+  std::vector<int64_t> places(kLength);
+  for (int64_t i = 0; i < kLength; ++i) places[i] = i < 70 ? i + 3 : i < 140 ? 200 - i : i * 7 % 50;
+  std::swap(places[35], places[36]);  // the ends of this vector still look consecutive
+  Values expected(5 * kLength);
+  for (size_t i = 0; i < expected.size(); ++i) expected[i] = i - i % kLength + places[i % kLength];
+  for (DType type : {DType::Int32, DType::Int64}) {
+    EXPECT_TRUE(agree(index_select(x, 1, from_vector(places, {kLength}).to(type)), expected));
+    for (int64_t place : {0, 21, 101, 150, 210}) {
+      std::vector<int64_t> bad = places;
+      bad[place] = place % 2 == 0 ? kLength : -1;
+      EXPECT_THROW(values_of(index_select(x, 1, from_vector(bad, {kLength}).to(type))), Error);
+    }
+  }
+}
+
 TEST(Programs, SumAHundredMillionElementsAccurately) {
   const Tensor tenths = expand(laid_out(full({10000}, 0.1f), false), {10000, 10000});
   EXPECT_TRUE(agree(sum(tenths), {1e8 * 0.1f}, 1e-6));
@@ -104,7 +156,8 @@ TEST(Programs, SumAHundredMillionElementsAccurately) {
 }
 
 TEST(Products, MatmulAcrossTilesInEveryLayout) {
-  for (const auto& [m, k, n] : {std::tuple{531, 325, 203}, {5, 4100, 37}, {1, 700, 401}}) {
+  for (const auto& [m, k, n] :
+       {std::tuple{531, 325, 203}, {5, 4100, 37}, {1, 700, 401}, {3, 1301, 2051}}) {
     for (DType type : {DType::Float32, DType::Float64, DType::Float16}) {
       const Tensor a = integers({m, k}, type), b = integers({k, n}, type),
                    bias = integers({n}, type);
@@ -203,6 +256,8 @@ TEST(Lines, ScanAndScatterAcrossChunks) {
   EXPECT_TRUE(agree(cumsum(x, 1), running));
   EXPECT_TRUE(agree(transpose(cumsum(contiguous(transpose(x)), 0)), running));
   EXPECT_TRUE(agree(index_add(zeros({8, 5003}), 0, index, x.to(DType::Float32)), rows));
+  const Tensor columns = contiguous(transpose(x)).to(DType::Float32);
+  EXPECT_TRUE(agree(transpose(index_add(zeros({5003, 8}), 1, index, columns)), rows));
 }
 
 #ifdef __linux__

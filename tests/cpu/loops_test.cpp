@@ -80,6 +80,21 @@ TEST(Loops, Float32FunctionsKeepTheirErrorBounds) {
   }
 }
 
+TEST(Loops, PowersAreWithinAnUlpAndKeepTheirSpecialValues) {
+  std::vector<float> bases = floats_of_every_size();
+  for (size_t i = 10; i * 17 < bases.size(); ++i) bases[i] = bases[i * 17];
+  bases.resize(bases.size() / 17);
+  for (float exponent : {0.0f, 1.0f, 2.0f, 3.0f, -3.0f, -4.0f, 1.7f, -0.01f, 301.0f, 3e38f,
+                         INFINITY, -INFINITY, NAN}) {
+    const auto actual = call<float>(map_kernel(MapOp::Pow, DType::Float32), bases,
+                                    std::vector(bases.size(), exponent));
+    for (size_t i = 0; i < bases.size(); ++i) {
+      ASSERT_LE(ulps(actual[i], std::pow(double{bases[i]}, double{exponent})), 1)
+          << bases[i] << " ^ " << exponent;
+    }
+  }
+}
+
 /// The value of a positive 16-bit pattern, with infinity taken for the next power of two.
 double decode(int bits, int fraction_bits) {
   const int exponent = bits >> fraction_bits, fraction = bits % (1 << fraction_bits);

@@ -122,7 +122,7 @@ MapKernel map_kernel(MapOp op, DType type) {
 MapKernel cast_kernel(DType from, DType to) {
   if (from == DType::Bool && to != DType::Bool) from = DType::Int32;
   if (from == compute_type(to)) return nullptr;
-  if (from == DType::Int32 && to == DType::Float32) return simd::int32_to_float32_kernel();
+  if (const MapKernel vectorised = simd::cast_kernel(from, to)) return vectorised;
   return with_held_type(from, [to]<typename From>(From) {
     if (to == DType::Bool) return unary<From>([](From a) -> int32_t { return a != 0; });
     if (is_floating(to) && size_of(to) == 2) {

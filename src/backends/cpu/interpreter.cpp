@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "backends/cpu/gather.h"
 #include "backends/cpu/scratch.h"
 #include "backends/cpu/threads.h"
 
@@ -24,15 +25,6 @@ struct Tile {
 struct AnchorTile {
   const std::byte* data = nullptr;
   int64_t pitch = 0;
-};
-
-/// Elements of a table, `step` apart, and the indices that move them on.
-struct GatherRun {
-  const std::byte* table;
-  int64_t step;
-  const int64_t* indices;
-  int64_t index_step;
-  int64_t length;
 };
 
 /// One thread's work on a rectangle of a program.
@@ -87,24 +79,27 @@ class Interpreter {
                               tile.rows.count * tile.columns.count};  // by extent
     for (const Instruction& instruction : instructions) {
       const Value& value = schedule_.values[instruction.value];
-      std::byte* const out = scratch_.data() + instruction.memory;
+      std::byte* out =
+          instruction.store < 0 ? nullptr : in_place(schedule_.values[instruction.store], tile);
+      if (!out) out = scratch_.data() + instruction.memory;
       const void*& result = results_[instruction.value];
       switch (value.action) {
-        case Action::Map: {
-          std::byte* target =
-              instruction.store < 0 ? nullptr : in_place(schedule_.values[instruction.store], tile);
-          value.map(target ? target : out, argument(value, 0), argument(value, 1),
-                    argument(value, 2), counts[static_cast<int>(value.extent)]);
-          result = target ? target : out;
+        case Action::Map:
+          value.map(out, argument(value, 0), argument(value, 1), argument(value, 2),
+                    counts[static_cast<int>(value.extent)]);
+          result = out;
           break;
-        }
         case Action::Read:
           result = value.may_borrow ? in_place(value, tile) : nullptr;
           if (!result) result = move(value, tile, out);
           break;
         case Action::Reduce:
-          instruction.reduce(out, argument(value, 0), counts[schedule_.column_major ? 2 : 1],
-                             counts[schedule_.column_major ? 1 : 2]);
+          if (value.is_product()) {
+            add_product(instruction, tile, out);
+          } else {
+            instruction.reduce(out, argument(value, 0), counts[schedule_.column_major ? 2 : 1],
+                               counts[schedule_.column_major ? 1 : 2]);
+          }
           result = out;
           break;
         case Action::Store:
@@ -126,6 +121,22 @@ class Interpreter {
            (rows.offset(tile.rows.first) + columns.offset(tile.columns.first)) * value.bytes;
   }
 
+  [[gnu::noinline]] void add_product(const Instruction& instruction, const Tile& tile,
+                                     void* totals) const {
+    const Value& value = schedule_.values[instruction.value];
+    const Block part{value.grid.rows, tile.rows, value.grid.columns, tile.columns};
+    const Scratch sums(tile.rows.count * sizeof(float));
+    simd::multiply({.a = static_cast<const float*>(argument(value, 0)),
+                    .b = reinterpret_cast<const float*>(arguments_.buffers[value.slot]) +
+                         value.offset + part.offset(),
+                    .b_strides = {part.columns.step(), part.rows.step()},
+                    .c = sums.data<float>(),
+                    .rows = 1,
+                    .columns = tile.rows.count,
+                    .depth = tile.columns.count});
+    instruction.reduce(totals, sums.data(), 1, tile.rows.count);
+  }
+
   /// Runs an action that only moves data. Returns where the value is.
   [[gnu::noinline]] const void* move(const Value& value, const Tile& tile, std::byte* out) const {
     const Block part = block(value.grid, tile, value.extent);
@@ -136,16 +147,19 @@ class Interpreter {
       case Action::Read: read_block(address(value), part, value.bytes, out, width); break;
       case Action::Anchor: return read_anchor(value, tile, out);
       case Action::Index:
-        for (int64_t i = 0; i < height; ++i) {
-          part.columns.list_offsets(part.column_range, reinterpret_cast<int64_t*>(out) + i * width,
-                                    value.offset + part.rows.offset(part.row_range.first + i));
-        }
+        value.bytes == 4 ? list_positions<int32_t>(value, part, out)
+                         : list_positions<int64_t>(value, part, out);
         break;
       case Action::Spread:
         simd::copy_kernel(value.bytes)(out, {width, 1}, argument(value, 0),
                                        strides_of(value.args[0], width), height, width);
         break;
-      case Action::Gather: gather(value, part, out); break;
+      case Action::Gather:
+        gather_block(value, part,
+                     {argument(value, 0), schedule_.values[value.args[0]].bytes,
+                      strides_of(value.args[0], width)},
+                     arguments_, out);
+        break;
       case Action::Store:
         write_block(address(value), part, value.bytes, argument(value, 0), width);
         break;
@@ -192,42 +206,12 @@ class Interpreter {
     return out;
   }
 
-  void gather(const Value& value, const Block& part, std::byte* out) const {
-    const int64_t width = part.column_range.count;
-    const simd::Strides steps = strides_of(value.args[0], width);
-    const auto* indices = static_cast<const int64_t*>(argument(value, 0));
-    for (int64_t i = 0; i < part.row_range.count; ++i, indices += steps.row) {
-      const int64_t row = part.rows.offset(part.row_range.first + i);
-      part.columns.for_each_run(
-          part.column_range, [&](int64_t done, int64_t start, int64_t length) {
-            const GatherRun run{address(value) + (row + start) * value.bytes, part.columns.step(),
-                                indices + done * steps.column, steps.column, length};
-            std::byte* target = out + (i * width + done) * value.bytes;
-            switch (value.bytes) {
-              case 1: return gather<1>(value, run, target);
-              case 2: return gather<2>(value, run, target);
-              case 4: return gather<4>(value, run, target);
-              default: return gather<8>(value, run, target);
-            }
-          });
-    }
-  }
-
-  template <int kBytes>
-  void gather(const Value& value, GatherRun run, std::byte* out) const {
-    const int64_t limit = value.limit, stride = value.stride;
-    if (run.index_step == 0 && run.step == 1 && *run.indices >= 0 && *run.indices < limit) {
-      std::memcpy(out, run.table + *run.indices * stride * kBytes, run.length * kBytes);
-      return;
-    }
-    for (int64_t i = 0; i < run.length; ++i, out += kBytes) {
-      const int64_t index = run.indices[i * run.index_step];
-      if (index >= 0 && index < limit) {
-        std::memcpy(out, run.table + (i * run.step + index * stride) * kBytes, kBytes);
-      } else {
-        std::memset(out, 0, kBytes);
-        report_bad_index(arguments_, index, limit, value.label);
-      }
+  template <typename Index>
+  static void list_positions(const Value& value, const Block& part, std::byte* out) {
+    for (int64_t i = 0; i < part.row_range.count; ++i) {
+      part.columns.list_offsets(part.column_range,
+                                reinterpret_cast<Index*>(out) + i * part.column_range.count,
+                                value.offset + part.rows.offset(part.row_range.first + i));
     }
   }
 

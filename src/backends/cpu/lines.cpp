@@ -1,6 +1,7 @@
 // Primitives that work along one axis, each line on its own and in order: scatter, scan and sort.
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <limits>
 
@@ -34,7 +35,7 @@ struct Lines {
 };
 
 /// Lines that lie side by side in memory advance together, in a bundle.
-constexpr int64_t kWidestBundle = 256;
+constexpr int64_t kWidestBundle = 256, kPlacesPerTurn = 16, kElementsPerBundle = 4096;
 
 template <typename Visit>
 void for_each_bundle(Range lines, int64_t width, int64_t length, const Visit& visit) {
@@ -43,6 +44,15 @@ void for_each_bundle(Range lines, int64_t width, int64_t length, const Visit& vi
   });
 }
 
+template <typename T>
+struct Line {
+  Line(T* start, int64_t step) : start(start), step(step) {}
+  T* at(int64_t place) const { return start + place * step; }
+
+  T* start;
+  int64_t step;
+};
+
 /// Calls put(elements of out, elements of the source, count) for every good index.
 template <typename Index, typename T, typename Put>
 void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
@@ -50,32 +60,52 @@ void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
   const Lines out(node.outputs[0], axis, arguments), index(node.inputs[0], axis, arguments),
       source(node.inputs[1], axis, arguments);
   const int64_t length = index.along.count(), extent = out.along.count();
+  // Takes `run` lines that share their indices, and lie side by side, through some places.
+  const auto advance = [&](Line<T> targets, Line<Index> indices, Line<T> values, Range places,
+                           auto run) {
+    const Put put_here = put;  // a copy stays in registers
+    for (int64_t i = places.first, limit = extent; i < places.end(); ++i) {
+      const int64_t at = *indices.at(i);
+      if (at >= 0 && at < limit) [[likely]] {
+        put_here(targets.at(at), values.at(i), run);
+      } else {
+        report_bad_index(arguments, at, limit, node.primitive.label);
+      }
+    }
+  };
   const auto scatter_bundle = [&](Range lines) {
     int64_t out_starts[kWidestBundle], index_starts[kWidestBundle], source_starts[kWidestBundle];
     out.starts.list_offsets(lines, out_starts);
     index.starts.list_offsets(lines, index_starts);
     source.starts.list_offsets(lines, source_starts);
-    const auto has_step = [&](const Lines& operand, int64_t step) {
-      return operand.starts.step() == step && operand.starts.is_one_run(lines);
+    const auto joins_previous = [&](int64_t line) {
+      return index_starts[line] == index_starts[line - 1] &&
+             out_starts[line] == out_starts[line - 1] + 1 &&
+             source_starts[line] == source_starts[line - 1] + 1;
     };
-    const bool moves_as_one = has_step(index, 0) && has_step(out, 1) && has_step(source, 1);
-    const int64_t run = moves_as_one ? lines.count : 1, step = out.along.step();
-    T* const targets = reinterpret_cast<T*>(out.data);
-    for (int64_t i = 0; i < length; ++i) {
-      const Index* indices = reinterpret_cast<const Index*>(index.data) + i * index.along.step();
-      const T* values = reinterpret_cast<const T*>(source.data) + i * source.along.step();
-      for (int64_t line = 0; line < lines.count; line += run) {
-        const int64_t at = indices[index_starts[line]];
-        if (at >= 0 && at < extent) {
-          put(targets + out_starts[line] + at * step, values + source_starts[line], run);
-        } else {
-          report_bad_index(arguments, at, extent, node.primitive.label);
-        }
+    // Lines that share cache lines take turns, a few places at a time.
+    const Range all{0, length};
+    const int64_t turn = source.along.step() > 1 ? kPlacesPerTurn : length;
+    int64_t runs[kWidestBundle];  // by their first line
+    for (int64_t line = lines.count, run = 0; line-- > 0;) {
+      runs[line] = run = line + 1 < lines.count && joins_previous(line + 1) ? run + 1 : 1;
+    }
+    for (int64_t first = 0; first < length; first += turn) {
+      for (int64_t line = 0; line < lines.count; line += runs[line]) {
+        const auto advance_by = [&](auto run) {
+          advance(
+              Line{reinterpret_cast<T*>(out.data) + out_starts[line], out.along.step()},
+              Line{reinterpret_cast<Index*>(index.data) + index_starts[line], index.along.step()},
+              Line{reinterpret_cast<T*>(source.data) + source_starts[line], source.along.step()},
+              all.part(first, turn), run);
+        };
+        runs[line] > 1 ? advance_by(runs[line]) : advance_by(std::integral_constant<int64_t, 1>());
       }
     }
   };
-  for_each_bundle(index.starts.all(), out.along.step() == 1 ? 1 : kWidestBundle, length,
-                  scatter_bundle);
+  const int64_t width =
+      out.along.step() == 1 ? std::max<int64_t>(kElementsPerBundle / length, 1) : kWidestBundle;
+  for_each_bundle(index.starts.all(), std::min(width, kWidestBundle), length, scatter_bundle);
 }
 
 template <typename T, typename Put>
@@ -179,14 +209,14 @@ void run_scatter(const Node& node, const Arguments& arguments) {
     const MapOp op = map_of(node.primitive.reduce);
     const MapKernel combine = map_kernel(op, type);
     return with_wrapping_type(type, [&]<typename T>(T) {
-      scatter<T>(node, arguments, [op, combine](T* targets, const T* values, int64_t count) {
+      scatter<T>(node, arguments, [op, combine](T* targets, const T* values, auto count) {
         if (count > 1 || op != MapOp::Add) return combine(targets, targets, values, nullptr, count);
         *targets += *values;
       });
     });
   }
-  const auto assign = [](auto* targets, const auto* values, int64_t count) {
-    std::copy_n(values, count, targets);
+  const auto assign = [](auto* targets, const auto* values, auto count) {
+    std::memcpy(targets, values, count * sizeof *values);
   };
   switch (size_of(type)) {
     case 1: return scatter<uint8_t>(node, arguments, assign);

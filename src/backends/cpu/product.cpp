@@ -8,7 +8,8 @@
 namespace anydnn::cpu {
 namespace {
 
-constexpr int64_t kDeepestBlock = 320;  // a packed block of b fits in the second cache
+constexpr int64_t kDeepestBlock = 320;      // a packed block of b fits in the second cache
+constexpr int64_t kLongestThinLine = 1024;  // of b: the lines in use fit in the first cache
 constexpr int64_t kRowMultiple = 24, kColumnMultiple = 16;  // whole register tiles on any processor
 constexpr int64_t kMultiplyAddsPerElement = 32;  // about as long as touching an element takes
 constexpr int64_t kSmallestItem = 1 << 20;       // multiply-adds
@@ -77,6 +78,41 @@ class LeftBlock {
   int64_t row_offsets_[kTallestTile], depth_offsets_[kDeepestBlock];
 };
 
+bool is_thin(const Matrix& a, const Matrix& b) {
+  return a.rows.count() <= simd::ThinProduct::kMostRows && b.type == DType::Float32 &&
+         suits_thin_product(b.rows, b.columns);
+}
+
+/// Row i of the tile goes to out + out_offsets[i].
+void compute_thin_tile(const Matrix& a, const Matrix& b, const ProductTile& tile, float* out,
+                       const int64_t* out_offsets, bool accumulate) {
+  const int64_t deepest = b.rows.step() == 1 ? kLongestThinLine : kDeepestBlock;
+  const int64_t rows = tile.rows.count, columns = tile.columns.count;
+  const Scratch left(rows * deepest * sizeof(float)), sums(rows * columns * sizeof(float));
+  const MapKernel add = map_kernel(MapOp::Add, DType::Float32);
+  for (int64_t first = tile.depth.first; first < tile.depth.end(); first += deepest) {
+    const Range depth = tile.depth.part(first, deepest);
+    read_widened(a.data, {a.rows, tile.rows, a.columns, depth}, a.type, left.data(), depth.count);
+    const Block right{b.rows, depth, b.columns, tile.columns};
+    simd::multiply({.a = left.data<float>(),
+                    .b = reinterpret_cast<const float*>(b.data) + right.offset(),
+                    .b_strides = {b.rows.step(), b.columns.step()},
+                    .c = sums.data<float>(),
+                    .rows = rows,
+                    .columns = columns,
+                    .depth = depth.count});
+    for (int64_t i = 0; i < rows; ++i) {
+      float *target = out + out_offsets[i], *row = sums.data<float>() + i * columns;
+      if (accumulate) {
+        add(target, target, row, nullptr, columns);
+      } else {
+        std::copy_n(row, columns, target);
+      }
+    }
+    accumulate = true;
+  }
+}
+
 /// Row i of the tile goes to out + out_rows.offset(first_out_row + i).
 void compute_tile(const Matrix& a, const Matrix& b, const ProductTile& tile, bool depthwise,
                   void* out, const Walk& out_rows, int64_t first_out_row, bool accumulate) {
@@ -90,6 +126,9 @@ void compute_tile(const Matrix& a, const Matrix& b, const ProductTile& tile, boo
                   tile.columns.count * bytes);
     }
     return;
+  }
+  if (!depthwise && is_thin(a, b)) {
+    return compute_thin_tile(a, b, tile, static_cast<float*>(out), out_offsets, accumulate);
   }
   const int64_t deepest = even_length(tile.depth.count, kDeepestBlock, 4);
   const int64_t width = simd::panel_width(type, tile.columns.count);
@@ -121,6 +160,12 @@ struct Destination {
   const Arguments* arguments = nullptr;
 };
 
+/// A thin product waits for memory, which serves long pieces of a row best.
+int64_t widest_tile(const Product& product) {
+  const bool by_rows = is_thin(product.a, product.b) && product.b.rows.step() != 1;
+  return by_rows && !product.depthwise ? kLongestThinLine : Epilogue::kWidestTile;
+}
+
 /// Shares a product between threads.
 class Multiplication {
  public:
@@ -133,7 +178,7 @@ class Multiplication {
         depth_(product.a.columns.count()),
         columns_(product.b.columns.count()),
         height_(even_length(rows_, kTallestTile, kRowMultiple)),
-        width_(even_length(columns_, Epilogue::kWidestTile, kColumnMultiple)),
+        width_(even_length(columns_, widest_tile(product), kColumnMultiple)),
         splits_(
             std::max<int64_t>(1, std::min(kItemsOfSplitSums / tiles(), depth_ / kShortestSplit))) {
     // The shape of the tiles changes no sum.
@@ -226,8 +271,12 @@ class Multiplication {
       return write_block(target, block, bytes_, values, width);
     }
     const int64_t position = origin(item) + product_.out_rows.offset(rows.first);
-    to_.epilogue->run(*to_.arguments, {position / to_.epilogue->width(), rows.count},
-                      {position % to_.epilogue->width(), width}, values, width);
+    const Range columns{position % to_.epilogue->width(), width};
+    for (int64_t done = 0; done < width; done += Epilogue::kWidestTile) {
+      to_.epilogue->run(*to_.arguments, {position / to_.epilogue->width(), rows.count},
+                        columns.part(columns.first + done, Epilogue::kWidestTile),
+                        values + done * bytes_, width);
+    }
   }
 
   void run_split() const {

@@ -8,7 +8,11 @@ namespace {
 // The values of a tile should fit in the first cache, so simple programs get larger tiles.
 constexpr int64_t kTileElements = 1024, kSimpleTileElements = 4096, kMostSimpleValues = 4;
 constexpr int64_t kLongestHeldRow = 4096;
+constexpr int64_t kLongestShortRow = 8;  // its sums are quicker with vectors that run down columns
+constexpr int64_t kFewestFoldedColumns = 4;  // before their sum is widened into the totals
 constexpr int64_t kTransposeTile = 32;
+/// A product holds no tile, so it takes many whole lines of its matrix at once.
+constexpr int64_t kProductLine = 4096, kProductLines = 64;
 
 /// Whether neighbours in memory are in neighbouring rows.
 bool runs_down_columns(const Value& value) {
@@ -22,12 +26,15 @@ class Scheduler {
       : out_{lower_to_values(program, columns), program.sizes.product() / columns, columns},
         values_(out_.values),
         depth_(values_.size()),
+        used_(values_.size()),
         held_(values_.size()) {
     for (int i = 0; i < values_.size(); ++i) {
       for_each_argument(i, [&](int arg) { depth_[i] = std::max(depth_[i], depth_[arg]); });
       if (values_[i].action == Action::Reduce) ++depth_[i];
     }
+    find_used();
     choose_tile(widest);
+    if (out_.tile_rows == 1 && !out_.column_major) skip_spreads_of_columns();
   }
 
   Schedule run() && {
@@ -44,22 +51,39 @@ class Scheduler {
     }
   }
 
+  void find_used() {
+    for (int i = 0; i < values_.size(); ++i) used_[i] = values_[i].action == Action::Store;
+    close(used_);
+  }
+
   void choose_tile(int64_t widest) {
-    int across = 0, down = 0;
+    int across = 0, down = 0, full_values = 0;
     int64_t column_run = 0;
-    for (const Value& value : values_) {
-      if (value.action != Action::Read && value.action != Action::Store) continue;
-      if (value.extent != Extent::Full) continue;
+    bool spreads_rows = false, has_product = false;
+    for (int i = 0; i < values_.size(); ++i) {
+      const Value& value = values_[i];
+      if (!used_[i] || (value.extent != Extent::Full && !value.is_product())) continue;
+      has_product |= value.is_product();
+      full_values += value.extent == Extent::Full;
+      spreads_rows |=
+          value.action == Action::Spread && values_[value.args[0]].extent == Extent::PerRow;
+      if (value.slot < 0 || value.action == Action::Gather) continue;
       ++(runs_down_columns(value) ? down : across);
       if (runs_down_columns(value)) column_run = value.grid.rows.run_length();
     }
     const int reducing_passes = depth_.empty() ? 0 : std::ranges::max(depth_);
-    const auto full_values = std::ranges::count(values_, Extent::Full, &Value::extent);
-    const int64_t elements = full_values <= kMostSimpleValues ? kSimpleTileElements : kTileElements;
-    out_.column_major = reducing_passes > 0 && down > across;
-    if (out_.column_major) {
+    const bool simple = full_values <= kMostSimpleValues && !spreads_rows;
+    const int64_t elements = simple ? kSimpleTileElements : kTileElements;
+    const bool has_short_rows = out_.columns <= kLongestShortRow && !has_product;
+    out_.column_major = reducing_passes > 0 && (down > across || has_short_rows);
+    if (down <= across) column_run = elements / out_.columns;
+    if (has_product && full_values == 0) {
+      out_.tile_rows = std::min(out_.rows, out_.column_major ? kProductLine : kProductLines);
+      out_.tile_columns = std::min(widest, out_.column_major ? kProductLines : kProductLine);
+    } else if (out_.column_major) {
       out_.tile_rows = std::min({out_.rows, column_run < 16 ? 64 : column_run, elements});
-      out_.tile_columns = std::min(widest, elements / out_.tile_rows);
+      const int64_t fewest = out_.tile_rows <= kTileElements ? kFewestFoldedColumns : 1;
+      out_.tile_columns = std::min(widest, std::max(elements / out_.tile_rows, fewest));
     } else {
       out_.tile_columns = std::min(widest, elements);
       if (reducing_passes > 0 && widest <= kLongestHeldRow) out_.tile_columns = widest;
@@ -67,6 +91,18 @@ class Scheduler {
       out_.tile_rows = std::clamp<int64_t>(elements / out_.tile_columns, 1, out_.rows);
     }
     one_tile_wide_ = widest <= out_.tile_columns;
+  }
+
+  /// In a tile of one row, a value for each column is as good as a full one.
+  void skip_spreads_of_columns() {
+    for (Value& value : out_.values) {
+      for (int& arg : value.args) {
+        if (arg < 0 || values_[arg].action != Action::Spread) continue;
+        const int source = values_[arg].args[0];
+        if (values_[source].extent == Extent::PerColumn) arg = source;
+      }
+    }
+    find_used();
   }
 
   /// The axes along which a value must be computed anew.
@@ -91,18 +127,15 @@ class Scheduler {
   void place_values() {
     // Every full store comes in the last sweep, since a sweep may read again what it writes over.
     int last_sweep = 0;
-    std::vector<bool> used(values_.size());
-    for (int i = 0; i < values_.size(); ++i) used[i] = values_[i].action == Action::Store;
-    close(used);
     for (int i = 0; i < values_.size(); ++i) {
-      if (!used[i]) continue;
+      if (!used_[i]) continue;
       if (values_[i].action == Action::Reduce) last_sweep = std::max(last_sweep, depth_[i] - 1);
       if (is_full_store(i)) last_sweep = std::max(last_sweep, depth_[i]);
     }
     out_.passes.resize(last_sweep + 2);
 
     for (int i = 0; i < values_.size(); ++i) {
-      if (!used[i] || is_full_store(i) || values_[i].action == Action::Reduce) continue;
+      if (!used_[i] || is_full_store(i) || values_[i].action == Action::Reduce) continue;
       const Extent axes = changes_along(i);
       if (axes == Extent::Single || (axes == Extent::PerColumn && one_tile_wide_)) {
         hold(i, out_.setup);
@@ -116,7 +149,7 @@ class Scheduler {
     for (int sweep = 0; sweep <= last_sweep; ++sweep) {
       std::vector<bool> wanted(values_.size());
       for (int i = 0; i < values_.size(); ++i) {
-        const bool reduces = used[i] && values_[i].action == Action::Reduce;
+        const bool reduces = used_[i] && values_[i].action == Action::Reduce;
         wanted[i] = reduces ? depth_[i] == sweep + 1 : is_full_store(i) && sweep == last_sweep;
       }
       close(wanted);
@@ -135,6 +168,9 @@ class Scheduler {
         body, [&](const Instruction& instruction) { return is_full_store(instruction.value); });
     if (first_store == body.begin()) return;
     Instruction& last = first_store[-1];
+    // A gather reads some of its indices twice, so it must not write over borrowed ones.
+    const Value& value = values_[last.value];
+    if (value.action == Action::Gather && values_[value.args[0]].extent == Extent::Full) return;
     for (const Instruction& store : std::span(first_store, body.end())) {
       if (values_[store.value].args[0] == last.value) last.store = store.value;
     }
@@ -158,7 +194,8 @@ class Scheduler {
     if (value.action != Action::Reduce) return pass.body.push_back({index});
     hold(index, pass.reductions);
     pass.body.push_back(pass.reductions.back());
-    pass.body.back().reduce = simd::reduce_kernel(value.reduce, value.type, out_.column_major);
+    pass.body.back().reduce =
+        simd::reduce_kernel(value.reduce, value.type, out_.column_major || value.is_product());
   }
 
   int64_t reserve(int64_t bytes) {
@@ -206,7 +243,7 @@ class Scheduler {
   Schedule out_;
   const std::vector<Value>& values_;
   std::vector<int> depth_;  // how many sweeps must end before a value is known
-  std::vector<bool> held_;
+  std::vector<bool> used_, held_;
   bool one_tile_wide_ = false;
 };
 

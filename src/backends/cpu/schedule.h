@@ -9,7 +9,7 @@ struct Instruction {
   int value = 0;
   int64_t memory = 0;  // where in the working memory its result goes
   simd::ReduceKernel reduce = nullptr;
-  int store = -1;  // a Map may write straight to the target of this Store
+  int store = -1;  // it may write straight to the target of this Store
 };
 
 /// One sweep along the columns of a band of rows.

@@ -15,7 +15,7 @@ using MapKernel = void (*)(void* out, const void* a, const void* b, const void* 
 
 /// Null where only a scalar loop exists: elementwise.h has every function and cast.
 MapKernel map_kernel(MapOp op, DType type);
-MapKernel int32_to_float32_kernel();
+MapKernel cast_kernel(DType from, DType to);
 /// From a type as memory holds it to its compute type, and back. Null where the two are the same.
 MapKernel widen_kernel(DType type);
 MapKernel narrow_kernel(DType type);
@@ -33,6 +33,16 @@ struct Strides {
 using CopyKernel = void (*)(void* target, Strides to, const void* source, Strides from,
                             int64_t rows, int64_t columns);
 CopyKernel copy_kernel(int element_bytes);
+
+/// out[i] = first + i * step, as integers of 4 or 8 bytes.
+using CountKernel = void (*)(void* out, int64_t first, int64_t step, int64_t count);
+CountKernel count_kernel(int element_bytes);
+
+/// out[i] = table[indices[i]], for elements of 4 bytes. It stops before a vector that has an index
+/// outside [0, limit), and returns how many elements it has done.
+using GatherKernel = int64_t (*)(void* out, const void* table, const void* indices, int64_t limit,
+                                 int64_t count);
+GatherKernel gather_kernel(int index_bytes);
 
 /// For each channel, the greatest of the pixels of `image` at `positions`, and its position.
 using MaxPoolKernel = void (*)(void* greatest, int32_t* where, const void* image,
@@ -62,5 +72,17 @@ struct PackedProduct {
 /// These take Float32 or Float64.
 int64_t panel_width(DType type, int64_t columns);
 void multiply(DType type, const PackedProduct& product);
+
+/// c = a times b, where packing b would cost more than the product. `a` and `c` are dense.
+struct ThinProduct {
+  static constexpr int64_t kMostRows = 4;
+
+  const float* a;
+  const float* b;
+  Strides b_strides;  // one of them is 1
+  float* c;
+  int64_t rows, columns, depth;
+};
+void multiply(const ThinProduct& product);
 
 }  // namespace anydnn::cpu::simd

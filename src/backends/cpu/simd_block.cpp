@@ -1,4 +1,4 @@
-// Loops over a block of rows: copies, reductions and pooling.
+// Loops over a block of rows: copies, gathers, reductions and pooling.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -113,6 +113,50 @@ void copy(void* target_memory, Strides to, const void* source_memory, Strides fr
   } else {
     copy_elements(target, to, source, from, rows, columns);
   }
+}
+
+template <typename T>
+void count_up(void* out, int64_t first, int64_t step, int64_t count) {
+  const hn::ScalableTag<T> d;
+  auto next = hn::MulAdd(hn::Iota(d, 0), hn::Set(d, step), hn::Set(d, first));
+  const auto advance = hn::Set(d, static_cast<T>(step) * hn::MaxLanes(d));
+  for_each_vector(d, count, [&](int64_t i, auto lanes) INLINE_LAMBDA {
+    store(next, static_cast<T*>(out) + i, lanes);
+    next = hn::Add(next, advance);
+  });
+}
+
+/// Flips and paddings have long stretches of consecutive indices, which a plain load serves.
+template <typename Index>
+int64_t gather(void* out, const void* table, const void* index_memory, int64_t limit,
+               int64_t count) {
+  const hn::ScalableTag<Index> di;
+  const hn::Rebind<int32_t, decltype(di)> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  if (count < kLanes) return 0;
+  const auto* indices = static_cast<const Index*>(index_memory);
+  const auto* elements = static_cast<const int32_t*>(table);
+  const auto bound = static_cast<Index>(std::min<int64_t>(limit, INT32_MAX));
+  for (int64_t done = 0; done < count; done += kLanes) {
+    const int64_t i = std::min(done, count - kLanes);  // the last vector may overlap
+    const int64_t first = indices[i], last = indices[i + kLanes - 1];
+    if (std::min(first, last) < 0 || std::max(first, last) >= bound) return done;
+    const auto index = hn::LoadU(di, indices + i);
+    const auto moved = hn::Sub(index, hn::Set(di, first));
+    auto* target = static_cast<int32_t*>(out) + i;
+    if (last - first == kLanes - 1 && hn::AllTrue(di, hn::Eq(moved, hn::Iota(di, 0)))) {
+      hn::StoreU(hn::LoadU(d, elements + first), d, target);
+    } else if (first - last == kLanes - 1 &&
+               hn::AllTrue(di, hn::Eq(moved, hn::Neg(hn::Iota(di, 0))))) {
+      hn::StoreU(hn::Reverse(d, hn::LoadU(d, elements + last)), d, target);
+    } else if (hn::AllTrue(di,
+                           hn::AndNot(hn::IsNegative(index), hn::Lt(index, hn::Set(di, bound))))) {
+      hn::StoreU(hn::GatherIndex(d, elements, resize<int32_t>(index)), d, target);
+    } else {
+      return done;
+    }
+  }
+  return count;
 }
 
 template <ReduceOp kOp, class V>
@@ -239,6 +283,14 @@ CopyKernel find_copy(int element_bytes) {
   }
 }
 
+CountKernel find_count(int element_bytes) {
+  return element_bytes == 4 ? count_up<uint32_t> : count_up<uint64_t>;
+}
+
+GatherKernel find_gather(int index_bytes) {
+  return index_bytes == 4 ? gather<int32_t> : gather<int64_t>;
+}
+
 ReduceKernel find_reduce(ReduceOp op, DType type, bool per_column) {
   switch (op) {
     case ReduceOp::Sum: return reduction<ReduceOp::Sum>(type, per_column);
@@ -277,12 +329,22 @@ HWY_AFTER_NAMESPACE();
 namespace anydnn::cpu::simd {
 
 HWY_EXPORT(find_copy);
+HWY_EXPORT(find_count);
+HWY_EXPORT(find_gather);
 HWY_EXPORT(find_reduce);
 HWY_EXPORT(find_max_pool);
 HWY_EXPORT(run_shift_and_scale);
 HWY_EXPORT(run_shift_and_exp);
 
 CopyKernel copy_kernel(int element_bytes) { return HWY_DYNAMIC_DISPATCH(find_copy)(element_bytes); }
+
+CountKernel count_kernel(int element_bytes) {
+  return HWY_DYNAMIC_DISPATCH(find_count)(element_bytes);
+}
+
+GatherKernel gather_kernel(int index_bytes) {
+  return HWY_DYNAMIC_DISPATCH(find_gather)(index_bytes);
+}
 
 ReduceKernel reduce_kernel(ReduceOp op, DType type, bool per_column) {
   return HWY_DYNAMIC_DISPATCH(find_reduce)(op, type, per_column);

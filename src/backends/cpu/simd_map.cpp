@@ -114,18 +114,72 @@ HWY_INLINE V sigmoid(V x) {
   return hn::Div(hn::IfThenElse(hn::IsNegative(x), small, one), hn::Add(one, small));
 }
 
+/// Least-squares fits of erf around each multiple of kErfSpacing, by power and then by multiple.
+constexpr float kErfSpacing = 17.0f / 32, kErfIsOne = 3.92f;
+alignas(32) constexpr float kErfTerms[8][8] = {
+    {0.0f, 0.54752845f, 0.8670583f, 0.9757977f, 0.997346f, 0.9998277f, 0.99999344f, 0.9999999f},
+    {1.1283792f, 0.85091394f, 0.36490288f, 0.08898772f, 0.012340821f, 0.0009732382f, 4.3647062e-05f,
+     1.1131405e-06f},
+    {-2.2100043e-08f, -0.45204717f, -0.38770983f, -0.14182429f, -0.026224116f, -0.002585163f,
+     -0.00013913408f, -4.140765e-06f},
+    {-0.3761251f, -0.123540655f, 0.15299334f, 0.121025905f, 0.033037353f, 0.004253458f,
+     0.00028109632f, 9.89274e-06f},
+    {-2.7532764e-05f, 0.18343824f, 0.047994297f, -0.049160894f, -0.02636968f, -0.0047874614f,
+     -0.00040099045f, -1.69257e-05f},
+    {0.11311325f, -0.0018382024f, -0.06628143f, -0.004976886f, 0.012497983f, 0.0038117566f,
+     0.00042750442f, 2.227625e-05f},
+    {-0.0013418464f, -0.047265004f, 0.009892846f, 0.015601418f, -0.001624063f, -0.0020970409f,
+     -0.00036125362f, -2.5061652e-05f},
+    {-0.024124255f, 0.0068537993f, 0.012441879f, -0.005742966f, -0.0019152118f, 0.000663148f,
+     0.00021874675f, 2.042396e-05f}};
+
 template <class V>
 HWY_INLINE V erf(V x) {
-  // Least-squares fits of erf(x) / x on [0, 1], and of log(1 - erf(x)) on [1, 4].
-  const V one = splat(x, 1);
-  const V size = least(hn::Abs(x), splat(x, 4));
-  const V near =
-      hn::Mul(size, polynomial(hn::Mul(size, size), 1.12837917f, -0.376126288f, 0.112836124f,
-                               -0.0268548078f, 0.00519005177f, -0.000802433534f, 7.89813921e-05f));
-  const V far = hn::Sub(
-      one, exp(polynomial(hn::Sub(size, one), -1.84960552f, -2.63896621f, -0.843126752f,
-                          -0.0414619534f, 0.00981661022f, -0.00176506399f, 0.000167901904f)));
-  return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
+  const hn::DFromV<V> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  const V size = hn::Abs(x), rounder = splat(x, kRounder);
+  const V shifted = hn::MulAdd(size, splat(x, 1 / kErfSpacing), rounder);
+  const auto piece = hn::And(hn::BitCast(di, shifted), hn::Set(di, 7));
+  const V distance = hn::NegMulAdd(hn::Sub(shifted, rounder), splat(x, kErfSpacing), size);
+  V sum = hn::Lookup8(d, kErfTerms[7], piece);
+  HWY_UNROLL(7)
+  for (int power = 6; power >= 0; --power) {
+    sum = hn::MulAdd(sum, distance, hn::Lookup8(d, kErfTerms[power], piece));
+  }
+  return hn::CopySign(hn::IfThenElse(hn::Gt(size, splat(x, kErfIsOne)), splat(x, 1), sum), x);
+}
+
+/// exp(b log|a|) in float64, which has the digits that the product needs.
+void power_loop(void* out, const void* bases, const void* exponents, const void*, int64_t count) {
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> d;
+  for_each_vector(d, count, [=](int64_t i, auto lanes) INLINE_LAMBDA {
+    const auto a = load(d, static_cast<const float*>(bases) + i, lanes);
+    const auto b = load(d, static_cast<const float*>(exponents) + i, lanes);
+    const auto logarithm = hn::Mul(resize<double>(b), hn::Log(wide, resize<double>(hn::Abs(a))));
+    const auto bounded = hn::Clamp(logarithm, hn::Set(wide, -200), hn::Set(wide, 200));
+    auto result = resize<float>(hn::Exp(wide, bounded));
+    const auto half = hn::Mul(b, splat(b, 0.5f));
+    const auto signed_result =
+        hn::IfThenElse(hn::Eq(hn::Trunc(half), half), result, hn::Neg(result));
+    result = hn::IfThenElse(
+        hn::IsNegative(a),
+        hn::IfThenElse(hn::Eq(hn::Trunc(b), b), signed_result, splat(a, Floats::quiet_NaN())),
+        result);
+    const auto plain =
+        hn::AndNot(hn::Eq(a, splat(a, 0)), hn::And(hn::IsFinite(a), hn::IsFinite(b)));
+    if (!hn::AllTrue(d, plain)) {
+      constexpr size_t kLanes = hn::MaxLanes(d);
+      float x[kLanes], y[kLanes], special[kLanes];
+      hn::StoreU(a, d, x);
+      hn::StoreU(b, d, y);
+      for (size_t lane = 0; lane < kLanes; ++lane)
+        special[lane] = std::pow(double{x[lane]}, y[lane]);
+      result = hn::IfThenElse(plain, result, hn::LoadU(d, special));
+    }
+    store(hn::IfThenElse(hn::Eq(b, splat(b, 2)), hn::Mul(a, a), result),
+          static_cast<float*>(out) + i, lanes);
+  });
 }
 
 /// Computes in float64, which keeps the relative error small near the zeros of the function.
@@ -262,6 +316,7 @@ MapKernel float32_kernel(MapOp op) {
     case MapOp::Tanh: return unary<float>(OF_A(tanh(a)));
     case MapOp::Sigmoid: return unary<float>(OF_A(sigmoid(a)));
     case MapOp::Erf: return unary<float>(OF_A(erf(a)));
+    case MapOp::Pow: return power_loop;
     default: return real_kernel<float>(op);
   }
 }
@@ -308,8 +363,17 @@ MapKernel find_map(MapOp op, DType type) {
   }
 }
 
-MapKernel find_int32_to_float32() {
-  return unary<int32_t, float>(OF_A(hn::ConvertTo(like<float>(a), a)));
+MapKernel find_cast(DType from, DType to) {
+  using enum DType;
+  const auto is = [=](DType source, DType target) { return from == source && to == target; };
+  if (is(Int32, Float32)) return unary<int32_t, float>(OF_A(hn::ConvertTo(like<float>(a), a)));
+  if (is(Int32, Int64)) return unary<int32_t, int64_t>(OF_A(resize<int64_t>(a)));
+  if (is(Int64, Int32)) {
+    return unary<uint64_t, uint32_t>(OF_A(hn::TruncateTo(like<uint32_t>(a), a)));
+  }
+  if (is(Float32, Float64)) return unary<float, double>(OF_A(resize<double>(a)));
+  if (is(Float64, Float32)) return unary<double, float>(OF_A(resize<float>(a)));
+  return nullptr;
 }
 
 MapKernel find_widen(DType type) {
@@ -348,12 +412,12 @@ HWY_AFTER_NAMESPACE();
 namespace anydnn::cpu::simd {
 
 HWY_EXPORT(find_map);
-HWY_EXPORT(find_int32_to_float32);
+HWY_EXPORT(find_cast);
 HWY_EXPORT(find_widen);
 HWY_EXPORT(find_narrow);
 
 MapKernel map_kernel(MapOp op, DType type) { return HWY_DYNAMIC_DISPATCH(find_map)(op, type); }
-MapKernel int32_to_float32_kernel() { return HWY_DYNAMIC_DISPATCH(find_int32_to_float32)(); }
+MapKernel cast_kernel(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
 MapKernel widen_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_widen)(type); }
 MapKernel narrow_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_narrow)(type); }
 

@@ -83,6 +83,9 @@ HWY_INLINE V greatest(V a, V b) {
 
 // The rest is for float32.
 
+/// Adding 1.5 * 2^23 to a small number rounds it, and leaves it in the low bits.
+inline constexpr float kRounder = 12582912.0f;
+
 template <class V>
 HWY_INLINE V splat(V, float value) {
   return hn::Set(hn::DFromV<V>(), value);
@@ -100,20 +103,23 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
 
 template <class V>
 HWY_INLINE V exp(V x) {
-  const hn::DFromV<V> d;
-  const hn::RebindToSigned<decltype(d)> di;
   // Lanes that underflow to 0 are kept out of the arithmetic: denormals are slow on some chips.
   const auto vanishes = hn::Lt(x, splat(x, -104.0f));
   x = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, splat(x, 89.0f)), splat(x, 89.0f), x));
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n and leaves it in the low bits.
-  const V rounder = splat(x, 12582912.0f);
+  // x = n ln 2 + r.
+  const V rounder = splat(x, kRounder);
   const V shifted = hn::MulAdd(x, splat(x, 1.44269504f), rounder);
   const V n = hn::Sub(shifted, rounder);
   const V r =
       hn::NegMulAdd(n, splat(x, -2.12194440e-4f), hn::NegMulAdd(n, splat(x, 0.693359375f), x));
   const V series =
       polynomial(r, 1.0f, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
+#if HWY_TARGET == HWY_AVX3
+  return hn::IfThenZeroElse(vanishes, hn::MulByFloorPow2(series, n));
+#else
   // 2^n may not be a normal number, so it is applied in two halves.
+  const hn::DFromV<V> d;
+  const hn::RebindToSigned<decltype(d)> di;
   const auto power = hn::Sub(hn::BitCast(di, shifted), hn::BitCast(di, rounder));
   const auto half = hn::ShiftRight<1>(power);
   const auto two_to = [&](auto exponent) INLINE_LAMBDA {
@@ -121,6 +127,7 @@ HWY_INLINE V exp(V x) {
   };
   return hn::IfThenZeroElse(vanishes,
                             hn::Mul(hn::Mul(series, two_to(half)), two_to(hn::Sub(power, half))));
+#endif
 }
 
 }  // namespace anydnn::cpu::simd::HWY_NAMESPACE

@@ -8,13 +8,11 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_product.cpp"
 #include <hwy/foreach_target.h>
 // This must follow foreach_target.h.
-#include <hwy/highway.h>
+#include "backends/cpu/simd_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anydnn::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // A tile of sums takes three quarters of the vector registers.
 constexpr int kTileRows = HWY_REGISTERS >= 32 ? 8 : 6;
@@ -104,7 +102,80 @@ void multiply_as(const PackedProduct& product) {
   }
 }
 
+/// Each column of b is dense, and meets the rows of a in dot products. Rows and columns past the
+/// end repeat the last one.
+template <int kRows>
+void multiply_by_columns(const ThinProduct product) {
+  const hn::ScalableTag<float> d;
+  constexpr int kColumns = kRows > 1 ? 2 : 4;  // at once, to hide the latency of the sums
+  const float* a[kRows];
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = product.a + std::min<int64_t>(i, product.rows - 1) * product.depth;
+  }
+  for (int64_t first = 0; first < product.columns; first += kColumns) {
+    const float* b[kColumns];
+    hn::Vec<decltype(d)> sums[kColumns * kRows];
+    HWY_UNROLL(4)
+    for (int j = 0; j < kColumns; ++j) {
+      b[j] = product.b + std::min(first + j, product.columns - 1) * product.b_strides.column;
+    }
+    HWY_UNROLL(8)
+    for (auto& sum : sums) sum = hn::Zero(d);
+    for_each_vector(d, product.depth, [&](int64_t k, auto lanes) INLINE_LAMBDA {
+      HWY_UNROLL(8)
+      for (int n = 0; n < kColumns * kRows; ++n) {
+        sums[n] =
+            hn::MulAdd(load(d, a[n % kRows] + k, lanes), load(d, b[n / kRows] + k, lanes), sums[n]);
+      }
+    });
+    HWY_UNROLL(8)
+    for (int n = 0; n < kColumns * kRows; ++n) {
+      const int64_t i = n % kRows, j = first + n / kRows;
+      if (i < product.rows && j < product.columns) {
+        product.c[i * product.columns + j] = hn::ReduceSum(d, sums[n]);
+      }
+    }
+  }
+}
+
+/// Adds kDepth rows of b, from the row `first`, to each row of c.
+template <int kDepth>
+HWY_INLINE void add_rows(const ThinProduct& product, int64_t first) {
+  const hn::ScalableTag<float> d;
+  const int64_t pitch = product.b_strides.row;
+  const float* const b = product.b + first * pitch;
+  for (int64_t i = 0; i < product.rows; ++i) {
+    hn::Vec<decltype(d)> factors[kDepth];
+    HWY_UNROLL(8)
+    for (int k = 0; k < kDepth; ++k)
+      factors[k] = hn::Set(d, product.a[i * product.depth + first + k]);
+    float* const c = product.c + i * product.columns;
+    for_each_vector(d, product.columns, [&](int64_t j, auto lanes) INLINE_LAMBDA {
+      auto sum = load(d, c + j, lanes);
+      HWY_UNROLL(8)
+      for (int k = 0; k < kDepth; ++k)
+        sum = hn::MulAdd(factors[k], load(d, b + k * pitch + j, lanes), sum);
+      store(sum, c + j, lanes);
+    });
+  }
+}
+
+/// Each row of b is dense.
+void multiply_by_rows(const ThinProduct& product) {
+  constexpr int kDepth = 8;
+  std::fill_n(product.c, product.rows * product.columns, 0.0f);
+  int64_t k = 0;
+  for (; k + kDepth <= product.depth; k += kDepth) add_rows<kDepth>(product, k);
+  for (; k < product.depth; ++k) add_rows<1>(product, k);
+}
+
 }  // namespace
+
+void run_thin_product(const ThinProduct& product) {
+  if (product.b_strides.row != 1) return multiply_by_rows(product);
+  if (product.rows == 1) return multiply_by_columns<1>(product);
+  multiply_by_columns<ThinProduct::kMostRows>(product);
+}
 
 int64_t choose_panel_width(DType type, int64_t columns) {
   const int64_t lanes = hn::MaxLanes(hn::ScalableTag<uint8_t>()) / size_of(type);
@@ -125,6 +196,7 @@ namespace anydnn::cpu::simd {
 
 HWY_EXPORT(choose_panel_width);
 HWY_EXPORT(run_multiply);
+HWY_EXPORT(run_thin_product);
 
 int64_t panel_width(DType type, int64_t columns) {
   return HWY_DYNAMIC_DISPATCH(choose_panel_width)(type, columns);
@@ -133,6 +205,8 @@ int64_t panel_width(DType type, int64_t columns) {
 void multiply(DType type, const PackedProduct& product) {
   HWY_DYNAMIC_DISPATCH(run_multiply)(type, product);
 }
+
+void multiply(const ThinProduct& product) { HWY_DYNAMIC_DISPATCH(run_thin_product)(product); }
 
 }  // namespace anydnn::cpu::simd
 #endif

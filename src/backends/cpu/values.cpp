@@ -91,15 +91,13 @@ class Lowering {
     if (!columns.is_constant()) {
       value.extent = rows.count() == 1 ? Extent::Full : value.extent | Extent::PerColumn;
     }
-    value.may_borrow = value.extent == Extent::Full;
+    value.may_borrow = spans(value.extent, Extent::PerColumn);
     return value;
   }
 
   int read(const Operand& operand) {
     if (operand.kind == OperandKind::Index) {
-      Value positions = access(Action::Index, operand);
-      positions.bytes = sizeof(int64_t);
-      return cast(add(positions), DType::Int64, operand.dtype);
+      return add(access(Action::Index, operand));
     }
     const int bytes = size_of(operand.dtype);
     return widen(add(operand.kind == OperandKind::Buffer
@@ -110,7 +108,7 @@ class Lowering {
 
   int gather(const Step& step) {
     Value value = access(Action::Gather, step.operand);
-    value.args[0] = cast(argument(step, 0), argument_type(step, 0), DType::Int64);
+    value.args[0] = argument(step, 0);
     value.extent = value.extent | values_[value.args[0]].extent;
     value.label = step.label;
     value.limit = step.extent;
@@ -173,14 +171,37 @@ class Lowering {
   int fold(ReduceOp op, DType type, int source) {
     const uint64_t identity =
         is_floating(type) ? identity_bits<double>(op) : identity_bits<int64_t>(op);
-    const int totals = add({.action = Action::Reduce,
-                            .extent = Extent::PerRow,
-                            .bytes = 8,
-                            .args = {spread(source, Extent::Full), -1, -1},
-                            .reduce = op,
-                            .type = type,
-                            .bits = identity});
-    return cast(totals, total_type(type), type);
+    Value totals = {.action = Action::Reduce,
+                    .extent = Extent::PerRow,
+                    .bytes = 8,
+                    .args = {spread(source, Extent::Full), -1, -1},
+                    .reduce = op,
+                    .type = type,
+                    .bits = identity};
+    if (op != ReduceOp::Sum || !make_product(totals))
+      return cast(add(totals), total_type(type), type);
+    values_.push_back(totals);
+    return cast(static_cast<int>(values_.size()) - 1, total_type(type), type);
+  }
+
+  /// Turns the sum of a matrix in memory times a spread vector into a product, if it is one.
+  bool make_product(Value& sum) const {
+    const Value& terms = values_[sum.args[0]];
+    if (terms.map != map_kernel(MapOp::Mul, DType::Float32)) return false;
+    for (int side : {0, 1}) {
+      const Value &matrix = values_[terms.args[side]], &factor = values_[terms.args[1 - side]];
+      if (matrix.action != Action::Read || factor.action != Action::Spread ||
+          values_[factor.args[0]].extent != Extent::PerColumn ||
+          !suits_thin_product(matrix.grid.columns, matrix.grid.rows)) {
+        continue;
+      }
+      sum.args[0] = factor.args[0];
+      sum.slot = matrix.slot;
+      sum.offset = matrix.offset;
+      sum.grid = matrix.grid;
+      return true;
+    }
+    return false;
   }
 
   int reduce(const Step& step) {

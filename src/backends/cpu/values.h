@@ -19,10 +19,10 @@ enum class Action : uint8_t {
   Scalar,    // `slot`
   Read,      // `slot`, `offset`, `grid`: elements as memory holds them
   Anchor,
-  Index,   // `offset`, `grid`, as int64
+  Index,   // `offset`, `grid`, as int32 or int64
   Spread,  // args[0], repeated to a greater extent
   Map,     // `map`
-  Gather,  // a Read moved on by `stride` times the int64 args[0], which must be below `limit`
+  Gather,  // a Read moved on by `stride` times the integer args[0], which must be below `limit`
   Reduce,  // `reduce` of args[0] in `type`, as a double or int64 that starts at `bits`
   Store,   // args[0] to `slot`, `offset`, `grid`
 };
@@ -43,6 +43,9 @@ struct Value {
   bool may_borrow = false;  // Read: dense memory can be used where it lies
   uint16_t label = 0;       // Gather
   int64_t limit = 0, stride = 0;
+
+  /// A Reduce with a `slot` is that float32 matrix times the vector args[0].
+  bool is_product() const { return action == Action::Reduce && slot >= 0; }
 };
 
 /// The type that a reduction in `type` keeps its totals in.

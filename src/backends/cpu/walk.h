@@ -46,7 +46,11 @@ class Walk {
     }
     return result + position * strides_[0];
   }
-  void list_offsets(Range range, int64_t* offsets, int64_t base = 0) const;
+  /// For int32_t and int64_t.
+  template <typename T>
+  void list_offsets(Range range, T* offsets, int64_t base = 0) const;
+  /// The walk from each run to the next.
+  Walk of_runs() const;
 
   /// Calls visit(positions before the run, its offset, its length) for each run of a range.
   template <typename Visit>
@@ -97,6 +101,14 @@ inline bool is_dense(const Walk& rows, const Range& row_range, const Walk& colum
           (rows.step() == column_range.count && rows.is_one_run(row_range)));
 }
 
+/// Whether a float32 matrix can be the right operand of a simd::ThinProduct where it lies.
+inline bool suits_thin_product(const Walk& rows, const Walk& columns) {
+  constexpr int64_t kShortestLine = 16;
+  const Walk& line = rows.step() == 1 ? rows : columns;
+  return line.step() == 1 && line.count() >= kShortestLine && rows.is_one_run(rows.all()) &&
+         columns.is_one_run(columns.all());
+}
+
 /// Some rows and columns of a grid.
 struct Block {
   const Walk& rows;
@@ -110,6 +122,18 @@ struct Block {
     return rows.offset(row_range.first) + columns.offset(column_range.first);
   }
 };
+
+/// Calls visit(rows, columns, offset in the grid) wherever a run of a block's rows crosses a run of
+/// its columns. The two ranges count from the block's corner.
+template <typename Visit>
+void for_each_crossing(const Block& block, const Visit& visit) {
+  block.rows.for_each_run(block.row_range, [&](int64_t row, int64_t top, int64_t height) {
+    block.columns.for_each_run(block.column_range,
+                               [&](int64_t column, int64_t left, int64_t width) {
+                                 visit(Range{row, height}, Range{column, width}, top + left);
+                               });
+  });
+}
 
 /// Copies a block of `source` into rows that start `pitch` elements apart.
 void read_block(const std::byte* source, const Block& block, int element_bytes, void* rows,
