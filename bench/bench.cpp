@@ -21,10 +21,10 @@ std::vector<Row> all_rows(bool float32 = false) {
   return rows;
 }
 
-/// A batch is long enough to hide the wait that ends it. A kernel row's batches have over 100
+/// A batch is long enough to hide the wait that ends it. A kernel row's batches have 100
 /// launches in all, unless each batch would take more than a second.
 int steps_per_batch(bool is_kernel, double ms) {
-  const double steps = is_kernel ? std::max(std::min(7.0, 1000 / ms), 30 / ms) : 150 / ms;
+  const double steps = is_kernel ? std::max(std::min(10.0, 1000 / ms), 30 / ms) : 150 / ms;
   return static_cast<int>(std::clamp(steps + 0.5, 1.0, 2000.0));
 }
 
@@ -51,7 +51,7 @@ Result measure(const Row& row, Device device, const Options& options) {
 
   device.reset_peak_memory();
   const uint64_t launched_before = device.counters().kernels_launched;
-  std::vector<double> times(!full ? 1 : is_kernel ? 15 : 5);
+  std::vector<double> times(!full ? 1 : is_kernel ? 10 : 4);
   for (double& ms : times) ms = time_batch(job, device, steps);
   const Counters counters = device.counters();
   if (counters.kernels_launched - launched_before < times.size() * steps) {

@@ -11,8 +11,8 @@
 namespace anydnn::bench {
 namespace {
 
-constexpr int kBatches = 8;
-constexpr double kBatchMs = 6;
+constexpr int kBatches = 6;
+constexpr double kBatchMs = 4;
 
 void check(anydnn_status status) {
   if (status != ANYDNN_OK) throw Error(ErrorKind::InvalidArgument, anydnn_last_error());

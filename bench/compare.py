@@ -70,7 +70,9 @@ def print_report(options: argparse.Namespace) -> None:
         if "workloads" not in found:
             sys.exit(f"the chart is of the workloads, and {options.figures} has none")
         report.draw(found["workloads"], options.chart)
-    if faults := report.faults(found):
+    for fault in report.faults(found, of_peers=True):
+        print(fault, file=sys.stderr)
+    if faults := report.faults(found, of_peers=False):
         sys.exit("\n".join(faults))
 
 

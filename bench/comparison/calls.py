@@ -29,6 +29,7 @@ class Case:
     dtype: torch.dtype = torch.float32
     gradient: bool = False  # it has a row for its gradients too
     random: bool = False  # so only its result's norm can be compared
+    layouts: Sequence[str] = ("dense", "dense", "permuted", "sliced")  # for its first input
 
 
 def host_inputs(case: Case) -> list[Tensor]:
@@ -45,6 +46,8 @@ def laid_out(x: Tensor, layout: str) -> Tensor:
     if layout == "permuted" and x.dim() > 1:  # for images, channels last
         moved = 1 if x.dim() > 2 else 0
         return x.movedim(moved, -1).clone(memory_format=torch.contiguous_format).movedim(-1, moved)
+    if layout == "interleaved":  # heads, as attention's projections leave them
+        return x.transpose(1, 2).clone(memory_format=torch.contiguous_format).transpose(1, 2)
     if layout == "sliced":
         return x.new_zeros(*x.shape[:-1], x.shape[-1] + 3)[..., 1:-2].copy_(x)
     return x.clone()
@@ -77,11 +80,11 @@ def measure_operation(
     """A step makes several calls and waits. Each has its own inputs, or fusion would share reads."""
     first, *others = (x.to(device) for x in host_inputs(case))
 
-    def prepare() -> Callable[[], Sequence[Tensor]]:
+    def prepare(layout: str) -> Callable[[], Sequence[Tensor]]:
         inputs = [laid_out(first, layout), *(x.clone() for x in others)]
         return with_gradients(case, inputs) if gradient else lambda: [case.function(*inputs)]
 
-    calls = [prepare() for _ in range(copies)]
+    calls = [prepare(layout) for _ in range(copies)]
     synchronize = torch.get_device_module(device).synchronize
 
     def step() -> Sequence[Tensor]:
@@ -91,5 +94,7 @@ def measure_operation(
 
     figure = timing.time_on(device, step, turn, timing.OPERATIONS, settings)
     figure["batches_ms"] = [ms / copies for ms in figure["batches_ms"]]
+    if device == settings.peer:  # whose kernels can go wrong on unusual strides
+        figure["reference"] = checked(case, prepare("dense")())["result"]
     shapes = ", ".join("x".join(map(str, x.shape)) for x in (first, *others))
     return figure | checked(case, step()) | {"inputs": f"{shapes}, {layout}"}

@@ -38,16 +38,18 @@ class Section:
 
     def fault(self, column: str, row: str) -> str | None:
         """The C++ rows have no result here: they have data and checks of their own."""
-        figure, right = self.figure(column, row), self.figure(PEER, row).get("result")
+        figure, peers = self.figure(column, row), self.figure(PEER, row)
+        right = peers.get("reference", peers.get("result"))
         if "result" in figure and right:
             error = math.dist(figure["result"], right)
             if not error <= figure["tolerance"] * math.hypot(*right):
-                return f"it differs from PyTorch's by {error / (math.hypot(*right) or 1):.2g} of it"
+                return f"it differs from the reference by {error / (math.hypot(*right) or 1):.2g} of it"
         return figure.get("error")
 
     def speed_up(self, column: str, row: str) -> float | None:
         own, peers = self.ms(column, row), self.ms(PEER, row)
-        return peers / own if own and peers and not self.fault(column, row) else None
+        counts = column == PEER or not self.fault(column, row)
+        return peers / own if own and peers and counts else None
 
     def speed_ups(self, column: str) -> dict[str, float]:
         return {row: ratio for row in self.rows() if (ratio := self.speed_up(column, row))}

@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +17,6 @@ from comparison.settings import Settings
 
 Sizer = Callable[[int], int]
 HALF = torch.float16
-LAYOUTS = ["dense", "dense", "permuted", "sliced"]
 
 
 def elementwise(n: Sizer, m: Sizer) -> dict[str, Case]:
@@ -149,8 +150,14 @@ def windows(n: Sizer, m: Sizer) -> dict[str, Case]:
 
 
 def products(n: Sizer, m: Sizer) -> dict[str, Case]:
-    attend, weight = f.scaled_dot_product_attention, (n(11000), m(4096))
-    width, batch = m(256), n(64)
+    weight, width, batch = (n(11000), m(4096)), m(256), n(64)
+
+    def attention(
+        inputs: list[calls.Shape], dtype: torch.dtype, gradient: bool = False, **options: Any
+    ) -> Case:
+        function = partial(f.scaled_dot_product_attention, **options)
+        # With other strides, PyTorch leaves its fused kernels or refuses.
+        return Case(function, inputs, dtype, gradient, layouts=("dense", "interleaved"))
 
     def lstm(x: Tensor, *weights: Tensor) -> Any:
         state = x.new_zeros(1, batch, width)
@@ -165,15 +172,10 @@ def products(n: Sizer, m: Sizer) -> dict[str, Case]:
         "matmul_deep": Case(torch.matmul, [(m(64), n(100_000)), (n(100_000), m(96))]),
         "matmul_batched": Case(torch.bmm, [(n(200), m(200), m(64)), (n(200), m(64), m(200))], HALF),
         "matmul_4x4": Case(torch.matmul, [(n(200_000), 4, 4)] * 2),
-        "attention_128": Case(
-            lambda q, k, v: attend(q, k, v, is_causal=True),
-            [(1, n(32), m(1500), 128)] * 3,
-            HALF,
-            gradient=True,
-        ),
-        "attention_f32": Case(attend, [(1, n(96), m(500), 64)] * 3, gradient=True),
-        "attention_masked": Case(attend, [*[(1, n(96), m(500), 64)] * 3, (m(500), m(500))], HALF),
-        "attention_one_query": Case(attend, [(1, 12, 1, 64), *[(1, 12, m(2000), 64)] * 2], HALF),
+        "attention_128": attention([(1, n(32), m(1500), 128)] * 3, HALF, True, is_causal=True),
+        "attention_f32": attention([(1, n(96), m(500), 64)] * 3, torch.float32, True),
+        "attention_masked": attention([*[(1, n(96), m(500), 64)] * 3, (m(500), m(500))], HALF),
+        "attention_one_query": attention([(1, 12, 1, 64), *[(1, 12, m(2000), 64)] * 2], HALF),
         "lstm": Case(lstm, [(m(50), batch, width), *[(4 * width, width)] * 2], gradient=True),
     }
 
@@ -204,8 +206,8 @@ def drawn(row: str, settings: Settings) -> tuple[Case, str, int]:
     name, *marks = row.split("+")
     case = cases("tiny" in marks, settings)[name]
     if settings.float32:
-        case = Case(case.function, case.inputs, random=case.random)
-    layout = random.Random(f"{settings.seed} {name}").choice(LAYOUTS)
+        case = replace(case, dtype=torch.float32)
+    layout = random.Random(f"{settings.seed} {name}").choice(case.layouts)
     return case, layout, 32 if "tiny" in marks else 2 if settings.small else 8
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from comparison.figures import Section, levels
-from comparison.sections import PEER
+from comparison.sections import PEER, PEERS
 
 PROFILE_LINES = 25
 
@@ -16,11 +16,13 @@ def duration(ms: float) -> str:
 
 def cell(section: Section, column: str, row: str, ceilings: dict[str, float]) -> str:
     figure = section.figure(column, row)
-    if section.fault(column, row):
-        return "failed" if "error" in figure else "wrong"
+    if "error" in figure:
+        return "failed"
     if "batches_ms" not in figure:
         return str(figure.get("text", ""))
     text = " or ".join(map(duration, levels(figure)))
+    if section.fault(column, row):
+        return f"{text}, wrong"
     if column != PEER and (ratio := section.speed_up(column, row)):
         text += f" ({ratio:.2f}x)"
     if rate := section.rate(column, row):
@@ -77,11 +79,12 @@ def print_profiles(name: str, section: Section) -> None:
                     print(f"    {ms:9.4f} ms {ms / (total or 1):4.0%} {count:6.1f}  {kernel}")
 
 
-def faults(sections: dict[str, Section]) -> list[str]:
+def faults(sections: dict[str, Section], of_peers: bool) -> list[str]:
     return [
         f"{name}/{column}/{row}: {fault}"
         for name, section in sections.items()
         for column, rows in section.columns.items()
+        if (column.partition(":")[0] in PEERS) == of_peers
         for row in rows
         if (fault := section.fault(column, row))
     ]

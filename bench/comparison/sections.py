@@ -15,6 +15,7 @@ from comparison.pool import Figure, Job, Measure, Turn
 from comparison.settings import Settings, environment_of
 
 PEER = "torch"
+PEERS = [PEER, "clblast", "tinygrad", "torchvulkan"]
 TINYGRAD_WORKLOADS = ["dense_train", "resnet50_infer_1", "resnet50_train_fp32"]
 
 
@@ -62,7 +63,7 @@ def tinygrad(function: str, rows: list[str], settings: Settings) -> Iterator[Col
 def kernels(settings: Settings) -> Iterator[Column]:
     rows = native.rows("kernel")
     for device in settings.devices:
-        yield Column(f"cpp:{device}", rows, later("native.measure", settings), cores=2)
+        yield Column(f"cpp:{device}", rows, later("native.measure", settings))
     yield Column(PEER, rows, later("kernels.measure", settings), rows_per_job=6)
     yield Column("clblast", ["matmul_f32_4096"], later("clblast.measure", settings))
     forward = [row for row in rows if not row.endswith(("_grad", "_backward"))]
@@ -78,13 +79,13 @@ def scripts(rows: list[str], settings: Settings, interfaces: list[str]) -> Itera
     }
     for interface in interfaces + ["profile"] * settings.profile:
         for device in settings.devices:
-            yield Column(f"{interface}:{device}", rows, measures[interface], cores=2)
+            yield Column(f"{interface}:{device}", rows, measures[interface])
 
 
 def workloads(settings: Settings) -> Iterator[Column]:
     rows = native.rows("workload")
     for device in settings.devices:
-        yield Column(f"cpp:{device}", rows, later("native.measure", settings), cores=3)
+        yield Column(f"cpp:{device}", rows, later("native.measure", settings), cores=2)
     yield from scripts(rows, settings, ["script", "compiled"])
     yield from tinygrad("measure_workload", TINYGRAD_WORKLOADS, settings)
     measure = partial(in_worker, "torch_vulkan.measure", settings)
@@ -97,10 +98,10 @@ def models(settings: Settings) -> Iterator[Column]:
 
 def operations(settings: Settings) -> Iterator[Column]:
     rows = part("operations").rows(settings)
-    yield Column(PEER, rows, later("operations.measure", settings.peer, settings), 1, 60)
+    yield Column(PEER, rows, later("operations.measure", settings.peer, settings), 1, 28)
     for device in settings.devices:
         measure = later("operations.measure", "anydnn", settings)
-        yield Column(f"script:{device}", rows, measure, 1, 20)
+        yield Column(f"script:{device}", rows, measure, 1, 14)
         for interface in ("cpp", "c"):
             measure = later("native_calls.measure", interface == "c", settings)
             yield Column(f"{interface}:{device}", part("native_calls").ROWS, measure, 1, 4)

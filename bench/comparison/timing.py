@@ -26,7 +26,7 @@ class Pace:
     batch_seconds: float  # long enough to hide the wait that ends a batch
 
 
-WHOLE_STEPS, KERNELS, OPERATIONS = Pace(4, 0.25), Pace(15, 0.03), Pace(8, 0.006)
+WHOLE_STEPS, KERNELS, OPERATIONS = Pace(3, 0.22), Pace(10, 0.03), Pace(6, 0.004)
 
 
 def time_batches(
@@ -88,10 +88,12 @@ def time_on(
 ) -> Figure:
     """Times a step on a device of PyTorch's."""
     module = torch.get_device_module(device)
+    counts_memory = device != "cpu"
+    if counts_memory:
+        module.empty_cache()  # other workers share the card
     warm_up(step, device)
     if pace is WHOLE_STEPS and device == "anydnn":
         warm_up(step, device, QUIET_STEPS)  # without the waits, plans may be cut elsewhere
-    counts_memory = hasattr(module, "max_memory_allocated")
     if counts_memory:
         module.reset_peak_memory_stats()
     with turn():
