@@ -52,6 +52,9 @@ Reduced reduce(Value x, Value clamped) {
 
 Value expm1_near_zero(Value x) { return fma(x * x, evaluate(kExpm1, x, 1), x); }
 
+/// For a divisor of moderate size, where a few ulp do not matter.
+Value quick_divide(Value a, Value b) { return is_single(a) ? a / b : divide(a, b); }
+
 /// Its error grows with |x|.
 Value quick_exp2(Value x) { return is_single(x) ? unary(ir::Op::Exp2, x) : exp(x * ln2); }
 
@@ -93,7 +96,7 @@ Wide wide_log2(Value x) {
   const Value high = head(numerator / denominator.rounded());
   const Value residual =
       exact_fma(-high, denominator.tail, exact_fma(-high, denominator.head, numerator));
-  const Wide s = widen(high, divide(residual, denominator.rounded())), square = s * s;
+  const Wide s = widen(high, quick_divide(residual, denominator.rounded())), square = s * s;
 
   std::vector<double> small_terms;
   for (int power = 5; power <= (is_single(x) ? 15 : 27); power += 2) {
@@ -164,19 +167,19 @@ Value log(Value x) {
 
 Value log1p(Value x) {
   const Value sum = exact_add(1, x), lost = exact_sub(x, exact_sub(sum, 1));
-  const Value correction = select((sum > 0) & (sum < 0x1p60), divide(lost, sum), 0);
+  const Value correction = select((sum > 0) & (sum < 0x1p60), quick_divide(lost, sum), 0);
   return select(sum == 1, x, exact_add(log(sum), correction));
 }
 
 Value tanh(Value x) {
   const Value growth = quick_exp2(min(abs(x), 20) * (2 * log2e));
-  const Value ratio = is_single(x) ? 2 / (growth + 1) : divide(constant_like(x, 2), growth + 1);
+  const Value ratio = quick_divide(constant_like(x, 2), growth + 1);
   return select(abs(x) > 0.625, times_sign_of(x, 1 - ratio), x * evaluate(kTanh, x * x));
 }
 
 Value sigmoid(Value x) {
   const Value decay = exp(-abs(x)), numerator = select(x < 0, decay, 1);
-  return is_single(x) ? numerator / (1 + decay) : divide(numerator, 1 + decay);
+  return quick_divide(numerator, 1 + decay);
 }
 
 Value erf(Value x) {
