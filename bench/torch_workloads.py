@@ -1,19 +1,7 @@
-"""The benchmark's whole steps as plain PyTorch, for any device.
+"""The benchmark's whole steps as plain PyTorch, for any device. bench/compare.py times them."""
 
-    python bench/torch_workloads.py --device anydnn
-    python bench/torch_workloads.py --device cuda --compile gpt2_train lstm_train
-
-It prints one line of JSON for each row, which runs in a process of its own.
-"""
-
-import argparse
 import itertools
-import json
-import multiprocessing
-import statistics
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -157,7 +145,7 @@ def calibrated(row: Row, model: nn.Module) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
-def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[Tensor]:
+def steps(row: Row, device: torch.device, compiled: bool = False) -> Iterator[Tensor]:
     """Takes a step for each loss, or in inference each output, that it yields."""
     model = row.build()
     model = model.to(device) if row.trains else calibrated(row, model).to(device, row.precision)
@@ -170,7 +158,7 @@ def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[
         with torch.autocast(device.type, row.precision if mixed else None, enabled=mixed):
             return functional.cross_entropy(model(inputs), labels)
 
-    run = torch.compile(forward, mode=compile_mode) if compile_mode else forward
+    run = torch.compile(forward) if compiled else forward
     fused = device.type != "vulkan"  # torchvulkan would run that on the CPU
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused or None)
     for batch in itertools.cycle(batches):
@@ -180,54 +168,3 @@ def steps(row: Row, device: torch.device, compile_mode: str | None) -> Iterator[
             optimizer.step()
             optimizer.zero_grad()
         yield result.detach() if row.trains else result.cpu()
-
-
-def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
-    torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    layout = torch.contiguous_format if options.nchw else torch.channels_last
-    work = steps(rows(options.small, layout)[name], options.device, options.compile)
-    module = torch.get_device_module(options.device)
-
-    def seconds_each(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            next(work)
-        module.synchronize()
-        return (time.perf_counter() - start) / count
-
-    seconds_each(9)
-    figures = {"tenth_result": next(work).float().norm().item()}
-    seconds_each(10)  # tuning ends
-    count = max(3, round(0.25 / seconds_each(3)))
-    figures["ms"] = 1e3 * statistics.median(seconds_each(count) for _ in range(5))
-    if options.device.type != "cpu":
-        module.reset_peak_memory_stats()
-        seconds_each(2)
-        figures["peak_mib"] = module.max_memory_allocated() / 2**20
-    return {key: round(value, 3) for key, value in figures.items()}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Times whole steps of PyTorch models.")
-    parser.add_argument("names", nargs="*", metavar="ROW", help=", ".join(rows(True)))
-    parser.add_argument("--device", type=torch.device, default="anydnn")
-    parser.add_argument("--small", action="store_true", help="sizes for a software driver")
-    parser.add_argument("--nchw", action="store_true", help="leave images in the default layout")
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--compile", action="store_const", const="default")
-    modes.add_argument("--graphs", action="store_const", const="reduce-overhead", dest="compile")
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(rows(True)):
-        parser.error(f"there is no row {', '.join(sorted(unknown))}")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torchvision"])
-    for name in options.names or rows(True):
-        with ProcessPoolExecutor(1, context) as process:
-            figures = process.submit(measure, name, options).result()
-        print(json.dumps({"workload": name, "device": str(options.device), **figures}), flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -49,7 +49,7 @@ def first_step(settings: Settings, turn: Turn) -> Figure:
         ready = torch_workloads.Row(lambda: model, lambda: batch, row.precision)
         with turn():
             start = time.perf_counter()
-            loss = next(torch_workloads.steps(ready, torch.device("anydnn"), None)).item()
+            loss = next(torch_workloads.steps(ready, torch.device("anydnn"))).item()
             torch.get_device_module("anydnn").synchronize()
             seconds = time.perf_counter() - start
         return {"seconds": seconds, "compiled": compiled_kernels(), "loss": loss}

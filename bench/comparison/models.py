@@ -99,7 +99,8 @@ def rows(small: bool) -> dict[str, Row]:
     words, layers, shape = sized(32000, 2000), sized(12, 2), (sized(16, 2), sized(384, 64))
     llama = {"hidden_size": 768, "intermediate_size": 2048, "num_hidden_layers": layers}
     llama |= {"num_attention_heads": 12, "num_key_value_heads": 4}
-    gpt2 = text("GPT2LMHeadModel", generate, (1, sized(16, 4)), n_layer=layers)
+    marks = {"bos_token_id": words - 1, "eos_token_id": words - 1}
+    gpt2 = text("GPT2LMHeadModel", generate, (1, sized(16, 4)), n_layer=layers, **marks)
     return {
         "vit_train": Row(vit, images("", sized(32, 2)).draw, torch.bfloat16),
         "convnext_train": images("convnext_tiny", sized(32, 2)),

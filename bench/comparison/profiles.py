@@ -19,7 +19,7 @@ def measure(settings: Settings, name: str, turn: Turn) -> Figure:
     def run() -> Figure:
         timing.open_device("anydnn", settings)
         module, row = torch.get_device_module("anydnn"), whole_steps.find_row(name, settings)
-        steps = torch_workloads.steps(row, torch.device("anydnn"), None)
+        steps = torch_workloads.steps(row, torch.device("anydnn"))
         timing.warm_up(steps.__next__, "anydnn")
         before = module.stats()["kernels_launched"]
         with turn():

@@ -26,7 +26,7 @@ def find_row(name: str, settings: Settings) -> torch_workloads.Row:
 def measure(device: str, compiled: bool, settings: Settings, name: str, turn: Turn) -> Figure:
     timing.open_device(device, settings)
     row = find_row(name, settings)
-    steps = torch_workloads.steps(row, torch.device(device), "default" if compiled else None)
+    steps = torch_workloads.steps(row, torch.device(device), compiled)
     for _ in range(9):
         next(steps)
     check = checked(next(steps))
