@@ -1,6 +1,7 @@
 #include "kernels/attention/attention.h"
 
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -14,6 +15,10 @@ namespace anydnn::kernels {
 namespace {
 
 using Combine = Tiles::Combine;
+
+/// A score may pass its row's highest so far by this much before the row's sums are rescaled. Most
+/// blocks then need no reduction along rows.
+constexpr double kHeadroom = 2.5;
 
 /// The operands of Attention or AttentionGrad, by name.
 struct Operands {
@@ -287,26 +292,29 @@ class AttentionKernel {
 
   void forward() {
     const TileVariable out(tiles_->filled(rows_, layout_.widths[1], 0));
-    const TileVariable highest(tiles_->filled(rows_, format_.n, -INFINITY));
+    // What each row's scores are counted from. It starts finite, so that hidden ones weigh 0.
+    const TileVariable highest(tiles_->filled(rows_, format_.n, -FLT_MAX));
     const TileVariable totals(tiles_->filled(rows_, format_.n, 0));  // summed along rows at the end
+    // Dropout's factor needs all the range that a 16-bit weight has.
+    const double headroom = node_.primitive.dropout ? 0 : kHeadroom * unit_;
+    auto weight = [&](const Values& x) { return exponential(x[0] - x[1]); };
     stream([&](const Step& step) {
       const Tile scores = logits(step), before = highest.get();
-      highest.set(tiles_->map({before, tiles_->reduce_rows(scores, Combine::Max, scratch())},
-                              [](const Values& x) { return max(x[0], x[1]); }));
-      const Tile shift = tiles_->map({highest.get()}, [](const Values& x) {
-        return select(x[0] == -INFINITY, 0, x[0]);  // nothing visible so far
+      const Tile tops = tiles_->fold_columns(scores, Combine::Max);
+      const Tile excess =
+          tiles_->map({tops, before}, [&](const Values& x) { return x[0] - x[1] - headroom; });
+      b_.when(tiles_->may_be_positive(excess), [&] {
+        highest.set(tiles_->map({before, tiles_->reduce_rows(tops, Combine::Max, scratch())},
+                                [](const Values& x) { return max(x[0], x[1]); }));
+        const Tile decay = tiles_->map({before, highest.get()}, weight);
+        totals.set(product(totals.get(), decay));
+        out.set(product(out.get(), decay));
       });
-      auto shifted = [&](const Values& x) { return exponential(x[0] - x[1]); };
-      const Tile decay = tiles_->map({before, shift}, shifted);
-      Tile weights = tiles_->map({scores, shift}, shifted);
-      Tile total = product(totals.get(), decay);
-      for (int i = 0; i < weights.columns; ++i) {
-        total =
-            tiles_->map({total, weights.column(i)}, [](const Values& x) { return x[0] + x[1]; });
-      }
-      totals.set(total);
+      Tile weights = tiles_->map({scores, highest.get()}, weight);
+      totals.set(tiles_->map({totals.get(), tiles_->fold_columns(weights, Combine::Sum)},
+                             [](const Values& x) { return x[0] + x[1]; }));
       if (node_.primitive.dropout) weights = product(weights, dropout_factors(step));
-      out.set(mix(product(out.get(), decay), weights, 1));
+      out.set(mix(out.get(), weights, 1));
     });
     const Tile total = tiles_->reduce_rows(totals.get(), Combine::Sum, scratch());
     write(tiles_->map({out.get(), total},

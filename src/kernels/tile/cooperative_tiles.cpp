@@ -47,6 +47,12 @@ class CooperativeTiles : public Tiles {
     return {result.get()};
   }
 
+  void for_each(const Fragment& fragment, const std::function<void(Value)>& visit) const override {
+    b_.each_matrix_element(fragment[0], [&](Value index) {
+      visit(b_.emit(Op::MatrixElement, Type::F32, {fragment[0], index}));
+    });
+  }
+
   Fragment broadcast(const SharedMatrix& vector, Value first, bool per_row) const override {
     return load_at(Type::MatrixC, vector, vector.pack(0, first), 0, per_row);
   }

@@ -137,6 +137,10 @@ Fragment Tiles::map(const std::vector<Fragment>& fragments, const Function& func
   return result;
 }
 
+void Tiles::for_each(const Fragment& fragment, const std::function<void(Value)>& visit) const {
+  std::ranges::for_each(fragment, visit);
+}
+
 void Tiles::sync_team() const {
   b_.subgroup_size() >= format_.team ? b_.subgroup_barrier() : b_.barrier();
 }
@@ -216,11 +220,28 @@ Tile Tiles::broadcast(const SharedMatrix& vector, Value first, int count, bool p
   return tile;
 }
 
-Tile Tiles::reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const {
+Tile Tiles::fold_columns(const Tile& tile, Combine combine) const {
   std::vector<Tile> columns;
   columns.reserve(tile.columns);
   for (int i = 0; i < tile.columns; ++i) columns.push_back(tile.column(i));
-  Tile result = map(columns, [&](const Values& values) { return fold(values, combine); });
+  return map(columns, [&](const Values& values) { return fold(values, combine); });
+}
+
+Value Tiles::may_be_positive(const Tile& tile) const {
+  if (b_.subgroup_size() < format_.team) return b_.boolean(true);
+  const Variable own(b_.f32(0));
+  for (const Fragment& fragment : tile.fragments) {
+    for_each(fragment, [&](Value element) { own.set(select(element > 0, element, own.get())); });
+  }
+  Value largest = own.get();
+  for (int mask = 1; mask < b_.subgroup_size(); mask *= 2) {
+    largest = max(largest, b_.shuffle_xor(largest, mask));
+  }
+  return largest > 0;
+}
+
+Tile Tiles::reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const {
+  Tile result = fold_columns(tile, combine);
   for (Fragment& fragment : result.fragments) {
     if (Fragment reduced = reduce_in_registers(fragment, combine); !reduced.empty()) {
       fragment = reduced;

@@ -112,9 +112,15 @@ class Tiles {
   /// vector, or else one for each column.
   Tile broadcast(const SharedMatrix& vector, Value first, int count, bool per_row) const;
 
+  enum class Combine { Max, Sum };
+  /// Combines a tile's columns of fragments into one.
+  Tile fold_columns(const Tile& tile, Combine combine) const;
+  /// Whether any element is positive. The answer is one for the whole team, which may branch on
+  /// it. A team that cannot vote always says yes.
+  Value may_be_positive(const Tile& tile) const;
+
   // These may pass through `scratch`, the team's own matrix of accumulators with m rows.
 
-  enum class Combine { Max, Sum };
   Tile reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const;
   /// Rounds a tile into a left factor, which may be left in the team's `home`.
   Factor as_factor(const Tile& tile, const SharedMatrix& scratch, const SharedMatrix& home) const;
@@ -141,6 +147,7 @@ class Tiles {
                                 const Fragment& sum) const = 0;
   /// Unless overridden, each value of a fragment is one element.
   virtual Fragment map(const std::vector<Fragment>& fragments, const Function& function) const;
+  virtual void for_each(const Fragment& fragment, const std::function<void(Value)>& visit) const;
   virtual Fragment broadcast(const SharedMatrix& vector, Value first, bool per_row) const = 0;
   virtual Fragment load(const SharedMatrix& matrix) const = 0;
   virtual void store(const Fragment& fragment, const SharedMatrix& matrix, int row,
