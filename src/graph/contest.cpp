@@ -118,7 +118,7 @@ std::optional<kernels::Candidate> Contest::run() {
              entrants_[i].dispatches[0].name, numbers, seconds / repeats * 1e6, ratio));
     return ratio < 1;
   };
-  return entrants_[Race{entrants_.size(), time, takes_lead}.winner()].candidate;
+  return entrants_[Race{entrants_.size(), time, takes_lead, gpu_.dozes()}.winner()].candidate;
 }
 
 }  // namespace anydnn::graph

@@ -1,7 +1,16 @@
 #include "graph/race.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <vector>
+
+#include "graph/switches.h"
+#include "runtime/disk_cache.h"
+#include "runtime/profiler.h"
 
 namespace anydnn::graph {
 namespace {
@@ -12,6 +21,35 @@ constexpr double kSecondsPerTiming = 300e-6;
 constexpr int kMostRepeats = 16;
 /// An entrant this much slower than the leader gets no further round.
 constexpr double kHopeless = 1.2;
+/// An idle GPU lowers its cores' clock but not its memory's, which favours the wrong entrants.
+constexpr double kSecondsToFallAsleep = 1, kSecondsToWake = 0.25;
+
+/// The benchmark's processes prepare side by side on one GPU, and race one at a time.
+class Turn {
+ public:
+  Turn() {
+    if (!switches().waits_for_libraries) return;
+    const std::string path = runtime::disk_cache().folder() + "/tuning.lock";
+    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (file_ >= 0) flock(file_, LOCK_EX);
+  }
+  Turn(const Turn&) = delete;
+  ~Turn() {
+    if (file_ >= 0) close(file_);
+  }
+
+ private:
+  int file_ = -1;
+};
+
+void wake_gpu(const std::function<void()>& load) {
+  static std::atomic<double> last_race = -kSecondsToFallAsleep;
+  const double start = runtime::profile_clock();
+  if (start - last_race >= kSecondsToFallAsleep) {
+    while (runtime::profile_clock() < start + kSecondsToWake) load();
+  }
+  last_race = runtime::profile_clock();
+}
 
 }  // namespace
 
@@ -22,6 +60,8 @@ int Race::repeats_for(double seconds) {
 // A GPU's clock can change fivefold from one moment to the next. So each entrant is timed between
 // two timings of the leader, and judged by the median of its ratios to them.
 size_t Race::winner() const {
+  const Turn turn;
+  if (dozes) wake_gpu([&] { time(0); });
   double spent = 0;
   auto run = [&](size_t entrant) {
     const double seconds = time(entrant);

@@ -12,6 +12,7 @@ struct Race {
   std::function<double(size_t entrant)> time;
   /// Says whether an entrant takes the lead, given its time and the ratio of that to the leader's.
   std::function<bool(size_t entrant, double seconds, double ratio)> takes_lead;
+  bool dozes = false;  // see Gpu::dozes()
 
   size_t winner() const;
   /// How often to repeat work that takes this long, so that the clock can tell entrants apart.

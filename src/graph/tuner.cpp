@@ -1,6 +1,7 @@
 #include "graph/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <mutex>
 #include <thread>
@@ -9,6 +10,7 @@
 #include "core/fail.h"
 #include "core/settings.h"
 #include "graph/contest.h"
+#include "graph/switches.h"
 #include "libraries/tasks.h"
 #include "runtime/disk_cache.h"
 #include "runtime/profiler.h"
@@ -54,15 +56,22 @@ std::optional<kernels::Candidate> Tuner::winner(Digest key) {
 
 std::vector<kernels::Candidate> Tuner::ranked_candidates(const Task& task) {
   std::vector<kernels::Candidate> candidates = kernels::candidates(task, gpu_.capabilities());
-  if (candidates.size() > 1 && settings().enabled(Feature::Tuning)) {
-    auto best = std::ranges::find(candidates, winner(key_of(*task.anchor, candidates)));
-    if (best != candidates.end()) std::rotate(candidates.begin(), best, best + 1);
-  }
+  if (candidates.size() == 1) return candidates;
+  auto put_first = [&](const std::optional<kernels::Candidate>& choice) {
+    const auto found = std::ranges::find(candidates, choice);
+    if (found != candidates.end()) std::rotate(candidates.begin(), found, found + 1);
+  };
+  kernels::Candidate& last = last_choices_[key_of(*task.anchor, {})];
+  put_first(last);
+  if (settings().enabled(Feature::Tuning)) put_first(winner(key_of(*task.anchor, candidates)));
+  last = candidates[0];
   return candidates;
 }
 
 void Tuner::tune(std::span<const Task* const> tasks) {
-  const double deadline = runtime::profile_clock() + kSecondsPerPlan;
+  const double deadline =
+      switches().waits_for_libraries ? INFINITY : runtime::profile_clock() + kSecondsPerPlan;
+  const bool in_turn = !gpu_.compiles_in_parallel();
   std::unordered_set<Digest, Digest::Hash> seen;
   std::vector<Digest> keys;
   std::vector<Contest> contests;
@@ -86,7 +95,6 @@ void Tuner::tune(std::span<const Task* const> tasks) {
     if (candidates.size() == 1) continue;
     const Digest key = key_of(*task->anchor, candidates);
     if (winner(key) || !seen.insert(key).second) continue;
-    const bool in_turn = !gpu_.compiles_in_parallel();
     const size_t entrants = std::min(candidates.size(), in_turn ? kCandidatesInTurn : SIZE_MAX);
     Contest contest(gpu_, *task->anchor, std::span(candidates).first(entrants));
     if (!contest.is_worthwhile()) continue;

@@ -15,7 +15,8 @@ class Tuner {
   /// Call it, and the result, under the lock of the device's stream.
   static Tuner& of(runtime::Gpu& gpu);
 
-  /// A task's candidates, led by the fastest if that is known.
+  /// A task's candidates, led by the fastest if that is known, or else by the last choice for
+  /// roughly that size, whose kernel is at hand.
   std::vector<kernels::Candidate> ranked_candidates(const Task& task);
 
   /// Times the candidates that are new to it, on scratch memory and within a time budget.
@@ -29,6 +30,7 @@ class Tuner {
 
   runtime::Gpu& gpu_;
   std::unordered_map<Digest, std::optional<kernels::Candidate>, Digest::Hash> winners_;
+  std::unordered_map<Digest, kernels::Candidate, Digest::Hash> last_choices_;
 };
 
 }  // namespace anydnn::graph

@@ -150,10 +150,11 @@ Value Builder::value_when(Value condition, const std::function<Value()>& compute
   return result.get();
 }
 
-void Builder::loop(Term first, Term end, Term step, const std::function<void(Value)>& body) {
-  const Value counter =
-      emit(Op::Loop, Type::U32,
-           {first.as(*this, Type::U32), end.as(*this, Type::U32), step.as(*this, Type::U32)});
+void Builder::loop(Term first, Term end, Term step, const std::function<void(Value)>& body,
+                   int copies) {
+  const Value counter = emit(
+      Op::Loop, Type::U32,
+      {first.as(*this, Type::U32), end.as(*this, Type::U32), step.as(*this, Type::U32)}, copies);
   block([&] { body(counter); });
   emit(Op::End, Type::Void, {});
 }

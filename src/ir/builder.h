@@ -60,8 +60,11 @@ class Builder {
             const std::function<void()>& otherwise = {});
   /// Runs `compute` only if `condition` holds; else the result is `fallback`.
   Value value_when(Value condition, const std::function<Value()>& compute, Value fallback);
-  /// for (U32 i = first; i < end; i += step)
-  void loop(Term first, Term end, Term step, const std::function<void(Value)>& body);
+  /// for (U32 i = first; i < end; i += step). A nonzero `copies` says how far it is worth
+  /// unrolling: NVIDIA's Vulkan driver makes eight copies of even a huge body, and takes long over
+  /// it.
+  void loop(Term first, Term end, Term step, const std::function<void(Value)>& body,
+            int copies = 0);
   /// Leaves the innermost loop.
   void break_when(Value condition);
 

@@ -72,6 +72,7 @@ class Cuda : public CFamily {
                     address(instruction, args, type_name(type_of(instruction, 2))), args[2]);
       case Op::AtomicCompareSwap:
         return text("atomicCAS({}, {}, {})", address(instruction, args, "uint"), args[2], args[3]);
+      case Op::SubgroupAny: return text("__any_sync(~0u, {}) != 0", args[0]);
       case Op::ShuffleXor:
         return text("__shfl_xor_sync(~0u, {}, {})", args[0], instruction.immediate);
       default: return CFamily::spell(instruction, args);

@@ -27,6 +27,7 @@ const char* function_name(Op op) {
     case Op::Exp2: return "exp2";
     case Op::IsNan: return "isnan";
     case Op::Fma: return "fma";
+    case Op::SubgroupAny: return "subgroupAny";
     case Op::SubgroupBarrier: return "subgroupBarrier";
     case Op::MatrixMultiplyAdd: return "coopMatMulAdd";
     case Op::MatrixRowMax: return "row_max";
@@ -88,6 +89,9 @@ class Glsl : public Dialect {
       case Op::MatrixStore:
         return text("coopMatStore({}, shared{}, {}, {}, {})", args[2], immediate / 2, args[0],
                     args[1], immediate % 2);
+      case Op::Loop:
+        if (immediate == 0) return {};
+        return immediate == 1 ? "[[dont_unroll]] " : text("[[partial_count({})]] ", immediate);
       case Op::MatrixEach: return args[0] + ".length()";
       case Op::MatrixElement: return text("{}[{}]", args[0], args[1]);
       case Op::MatrixSetElement: return text("{}[{}] = {}", args[0], args[1], args[2]);
@@ -160,6 +164,7 @@ class Glsl : public Dialect {
     const std::pair<const char*, bool> wanted[] = {
         {"EXT_buffer_reference", true},
         {"EXT_control_flow_attributes", true},
+        {"EXT_control_flow_attributes2", true},
         {"EXT_spirv_intrinsics", true},
         {"EXT_shader_explicit_arithmetic_types_int64", true},
         {"EXT_shader_explicit_arithmetic_types_float16", matrices || uses(Op::PackHalves)},
@@ -168,6 +173,7 @@ class Glsl : public Dialect {
         {"EXT_shader_atomic_float", adds_floats()},
         {"KHR_shader_subgroup_basic", kernel_.subgroup_size > 0},
         {"KHR_shader_subgroup_shuffle", uses(Op::ShuffleXor)},
+        {"KHR_shader_subgroup_vote", uses(Op::SubgroupAny)},
         {"KHR_memory_scope_semantics", matrices},
         {"KHR_cooperative_matrix", matrices},
         {"EXT_bfloat16", kernel_.matrix.bfloat},

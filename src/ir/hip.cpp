@@ -125,6 +125,8 @@ class Hip : public CFamily {
                     args[3]);
       case Op::Barrier: return "BARRIER(\"workgroup\", __builtin_amdgcn_s_barrier)";
       case Op::SubgroupBarrier: return "BARRIER(\"wavefront\", __builtin_amdgcn_wave_barrier)";
+      case Op::SubgroupAny:  // 33 compares for inequality
+        return text("__builtin_amdgcn_uicmp({}, 0, 33) != 0", args[0]);
       case Op::ShuffleXor:
         return bitcast(shuffle(bitcast(args[0], type, Type::I32), instruction.immediate), Type::I32,
                        type);

@@ -90,7 +90,8 @@ enum class Op : uint8_t {
   Barrier,  // with `immediate` 1, it orders the workgroup's accesses to buffers too
   SubgroupBarrier,
   ShuffleXor,
-  // Control flow. Loop(first, end, step) is its own counter.
+  SubgroupAny,  // whether a Bool holds in any thread of the subgroup
+  // Control flow. Loop(first, end, step) is its own counter; see Builder::loop() for `immediate`.
   If,
   Else,
   Loop,

@@ -22,17 +22,21 @@ float unpack_half(ushort bits) { return vload_half(0, (const half*)&bits); }
 
 constexpr const char* kIntelSubgroups = R"(#pragma OPENCL EXTENSION cl_intel_subgroups : enable
 #define shuffle_xor intel_sub_group_shuffle_xor
+#define subgroup_any sub_group_any
 #define subgroup_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
 )";
 
 constexpr const char* kKhronosSubgroups = R"(#define shuffle_xor sub_group_shuffle_xor
+#define subgroup_any sub_group_any
 #define subgroup_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
 )";
 
-// A wave holds consecutive threads, and the instruction counts lanes in bytes.
+// A wave holds consecutive threads, and the instruction counts lanes in bytes. Comparison 33 is
+// inequality.
 constexpr const char* kAmdSubgroups = R"(uint shuffle_xor(uint value, uint mask) {
   return __builtin_amdgcn_ds_bpermute(4 * (get_local_id(0) % WAVE ^ mask), value);
 }
+#define subgroup_any(vote) __builtin_amdgcn_uicmp(vote, 0, 33)
 void subgroup_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -45,6 +49,12 @@ uint shuffle_xor(uint value, uint mask) {
   uint other;
   asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(other) : "r"(value), "r"(mask));
   return other;
+}
+uint subgroup_any(int vote) {
+  uint votes;
+  asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+               : "=r"(votes) : "r"(vote));
+  return votes;
 }
 void subgroup_barrier() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 )";
@@ -106,6 +116,7 @@ class Opencl : public CFamily {
         return text("barrier(CLK_LOCAL_MEM_FENCE{})",
                     instruction.immediate != 0 ? " | CLK_GLOBAL_MEM_FENCE" : "");
       case Op::SubgroupBarrier: return "subgroup_barrier()";
+      case Op::SubgroupAny: return text("subgroup_any((int){}) != 0", args[0]);
       case Op::ShuffleXor:
         return text("as_{}(shuffle_xor(as_uint({}), {}u))", type_name(instruction.type), args[0],
                     instruction.immediate);

@@ -97,8 +97,8 @@ std::string print(const Kernel& kernel, const Dialect& dialect) {
       case Op::Else: line("} else {"); break;
       case Op::End: line("}"); break;
       case Op::Loop:
-        line(text("for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {{", type, name, args[0], args[1],
-                  args[2]));
+        line(text("{5}for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {{", type, name, args[0], args[1],
+                  args[2], spelling));
         break;
       case Op::MatrixEach:
         line(text("UNROLL for (int {0} = 0; {0} < {1}; ++{0}) {{", name, spelling));

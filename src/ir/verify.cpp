@@ -53,6 +53,7 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Op::AtomicCompareSwap: return arg(0) == Type::Pointer && arg(1) == Type::U32;
     case Op::SharedStore: return arg(1) == kernel.shared[instruction.immediate].element;
     case Op::ShuffleXor: return instruction.immediate < kernel.subgroup_size;
+    case Op::SubgroupAny:
     case Op::SubgroupBarrier:
     case Op::LaneMultiplyAdd:
     case Op::LaneLoadBlocks:

@@ -22,8 +22,11 @@ constexpr GemmConfig kMatrixGemm[] = {
 
 constexpr GemmConfig kNvidiaPlainGemm[] = {
     {128, 128, 32, 4, 2, 1}, {256, 128, 16, 4, 2, 1}, {256, 128, 16, 4, 2, 3}};
-constexpr GemmConfig kNvidiaMatrixGemm[] = {
-    {128, 256, 64, 2, 4, 3}, {64, 64, 64, 2, 2, 4}, {32, 64, 64, 2, 2, 4}};
+constexpr GemmConfig kNvidiaMatrixGemm[] = {{128, 128, 32, 2, 2, 2},
+                                            {128, 128, 32, 2, 2, 1},
+                                            {128, 256, 64, 2, 4, 3},
+                                            {64, 64, 64, 2, 2, 4},
+                                            {32, 64, 64, 2, 2, 4}};
 constexpr GemmConfig kNvidiaFavourites[] = {{128, 128, 64, 2, 2, 1}, {128, 64, 64, 2, 2, 1}};
 
 // A thread has 8 by 8 results in the first seven, half as many in the next five, and then 4 by 4.
@@ -61,8 +64,8 @@ constexpr AttentionConfig kLeanPlainAttention[] = {{8, 16, 32},
                                                    {1, 16, 32}};
 
 constexpr AttentionConfig kMatrixAttention[] = {
-    {8, 16, 64, 1}, {8, 32, 64, 1}, {8, 32, 32, 1}, {8, 16, 128, 1}, {4, 32, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 32, 32, 1}, {4, 16, 32, 1},
-    {8, 16, 64},    {4, 32, 32},    {4, 16, 32},    {2, 16, 32},    {2, 16, 16},    {1, 16, 16}};
+    {4, 32, 32, 1}, {4, 32, 32}, {4, 16, 32, 1}, {8, 16, 128, 1}, {8, 16, 64, 1}, {4, 16, 64, 1},
+    {8, 16, 32, 1}, {8, 16, 64}, {4, 16, 32},    {2, 16, 32},     {2, 16, 16},    {1, 16, 16}};
 constexpr AttentionConfig kLeanMatrixAttention[] = {
     {8, 16, 64, 1}, {4, 16, 64, 1}, {8, 16, 32, 1}, {4, 16, 32, 1}, {8, 16, 16, 1},
     {8, 16, 32},    {4, 16, 32},    {8, 16, 16},    {4, 16, 16},    {16, 8, 16},

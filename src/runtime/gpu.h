@@ -78,6 +78,8 @@ class Gpu : public Device {
   virtual const std::string& identity() const = 0;
 
   virtual bool compiles_in_parallel() const { return true; }
+  /// Whether its cores slow down when idle, and take a while under load to speed up again.
+  virtual bool dozes() const { return false; }
 
   /// Null unless the device can run a LibraryCall.
   virtual const NativeApi* native_api() const { return nullptr; }

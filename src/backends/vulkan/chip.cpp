@@ -146,18 +146,21 @@ std::string missing_features(const Features& has) {
   return missing;
 }
 
+/// A queue that cannot draw is best. On one that can, all the workgroups on an NVIDIA
+/// multiprocessor share 48 KiB.
 bool choose_queue(Chip& chip) {
   uint32_t count = 0;
   instance().GetPhysicalDeviceQueueFamilyProperties(chip.handle, &count, nullptr);
   std::vector<VkQueueFamilyProperties> families(count);
   instance().GetPhysicalDeviceQueueFamilyProperties(chip.handle, &count, families.data());
-  for (uint32_t i = 0; i < count; ++i) {
-    if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
-    chip.queue_family = i;
-    chip.timestamp_bits = families[i].timestampValidBits;
-    return true;
-  }
-  return false;
+  const auto best = std::ranges::max_element(families, {}, [](const auto& family) {
+    return std::tuple((family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0,
+                      family.timestampValidBits > 0, !(family.queueFlags & VK_QUEUE_GRAPHICS_BIT));
+  });
+  if (best == families.end() || !(best->queueFlags & VK_QUEUE_COMPUTE_BIT)) return false;
+  chip.queue_family = static_cast<uint32_t>(best - families.begin());
+  chip.timestamp_bits = best->timestampValidBits;
+  return true;
 }
 
 void describe_memory(Chip& chip, const Properties& properties, const Settings& settings) {
@@ -186,7 +189,8 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
 // Without size control a driver may run another width than it reports, or leave lanes empty.
 void describe_subgroups(Chip& chip, const Features& has, const Properties& properties,
                         const runtime::Quirks& quirks, int widest) {
-  constexpr auto kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+  constexpr auto kOperations = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT |
+                               VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   const auto& control = properties.subgroups;
   bool shuffles = (properties.v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
                   (properties.v11.subgroupSupportedOperations & kOperations) == kOperations;

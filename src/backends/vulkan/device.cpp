@@ -20,6 +20,9 @@ class VulkanDevice final : public runtime::Gpu {
   }
 
   const std::string& identity() const override { return context_.chip.identity; }
+  bool dozes() const override {
+    return context_.chip.device_class != runtime::DeviceClass::SoftwareRasteriser;
+  }
 
   std::unique_ptr<runtime::Memory> allocate(uint64_t bytes) override {
     if (bytes > capabilities_.largest_allocation) return nullptr;

@@ -129,12 +129,12 @@ class AttentionKernel {
     const int width = layout_.widths[side];
     return {b_, matrices_of(operand), {rows, false}, {width, width != operand.layout.sizes[3]}};
   }
-  /// Stages every statistic for a block of queries.
+  /// Stages every statistic for a block of queries, one by one, so that any length will do.
   std::vector<Stager> statistics_stagers() {
     std::vector<Stager> stagers;
     stagers.reserve(in_.statistics.size());
     for (const Operand& statistic : in_.statistics) {
-      stagers.push_back({b_, matrices_of(statistic), {1, false}, {layout_.queries(), false}});
+      stagers.push_back({b_, matrices_of(statistic), {1, false}, {layout_.queries(), false}, 1});
     }
     return stagers;
   }
@@ -172,7 +172,7 @@ class AttentionKernel {
         for (const Stager& stager : statistics) stager.fetch(head, b_.u32(0), start);
       };
       fetch(first);
-      b_.loop(first, end, columns_, [&](Value start) {
+      auto step = [&](Value start) {
         for (int side = 0; side < 2; ++side) {
           inputs[side].commit(input_at(layout_.streamed[side], side));
         }
@@ -181,7 +181,8 @@ class AttentionKernel {
         b_.when(start + columns_ < end, [&] { fetch(start + columns_); });
         visit({query_head, start});
         b_.barrier();
-      });
+      };
+      b_.loop(first, end, columns_, step, 1);
     };
     if (owns_keys_) {
       const Value count = b_.stride(in_.heads_per_key);

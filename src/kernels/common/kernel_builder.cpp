@@ -10,6 +10,8 @@ namespace {
 
 /// Leaves room to step past the end of a range without wrapping.
 constexpr int64_t kLargestSize = (int64_t{1} << 32) - (1 << 20);
+/// Twice any index near it still fits 32 bits.
+constexpr int64_t kModestSize = int64_t{1} << 30;
 
 }  // namespace
 
@@ -40,7 +42,8 @@ int64_t saturating_threads(const Capabilities& capabilities) {
 Divisor::Result Divisor::divide(Value dividend) const {
   if (size_.constant_bits() == 1) return {dividend, dividend * 0};
   const Value high = mul_high(dividend, multiplier_);
-  const Value quotient = (high + ((dividend - high) >> shifts_[0])) >> shifts_[1];
+  const Value rest = shifts_[0].defined() ? (dividend - high) >> shifts_[0] : dividend;
+  const Value quotient = (high + rest) >> shifts_[1];
   return {quotient, dividend - quotient * size_};
 }
 
@@ -94,22 +97,25 @@ Values KernelBuilder::strides(const Dims& numbers) {
   return result;
 }
 
-Divisor KernelBuilder::divisor(int64_t number) {
-  return number == 1 ? Divisor(u32(1), {}, {}, {}) : any_divisor(number);
+Divisor KernelBuilder::divisor(int64_t number, int64_t bound) {
+  return number == 1 ? Divisor(u32(1), {}, {}, {}) : any_divisor(number, bound);
 }
 
-Divisor KernelBuilder::any_divisor(int64_t number) {
+Divisor KernelBuilder::any_divisor(int64_t number, int64_t bound) {
   // Granlund and Montgomery's round-up method, exact for every 32-bit dividend.
   const Value value = size(number);
   const int bits = std::bit_width(static_cast<uint64_t>(number - 1));
   const uint64_t multiplier = (((uint64_t{1} << bits) - number) << 32) / number + 1;
   const Value factor = literal(static_cast<int64_t>(multiplier));
+  if (bound <= kModestSize) return {value, factor, {}, literal(bits)};
   return {value, factor, literal(std::min(bits, 1)), literal(std::max(bits - 1, 0))};
 }
 
 Unraveller KernelBuilder::unraveller(const Dims& sizes) {
   std::vector<Divisor> inner;
-  for (int axis = 1; axis < sizes.size(); ++axis) inner.push_back(divisor(sizes[axis]));
+  for (int axis = 1; axis < sizes.size(); ++axis) {
+    inner.push_back(divisor(sizes[axis], sizes.product()));
+  }
   return Unraveller(std::move(inner), sizes.size());
 }
 

@@ -19,6 +19,7 @@ int power_of_two_in(int64_t count, int limit);
 /// Divides U32 values by a size, without a division instruction.
 class Divisor {
  public:
+  /// Without `first_shift`, dividends must be under 2^31.
   Divisor(Value size, Value multiplier, Value first_shift, Value second_shift)
       : size_(size), multiplier_(multiplier), shifts_{first_shift, second_shift} {}
 
@@ -65,9 +66,10 @@ class KernelBuilder : public ir::Builder {
   /// Like size(), but 0 and 1 are part of the kernel's structure.
   Value stride(int64_t number);
   Values strides(const Dims& numbers);
-  /// Dividing by 1 is part of the kernel's structure, and costs nothing.
-  Divisor divisor(int64_t number);
-  Divisor any_divisor(int64_t number);
+  /// Dividing by 1 is part of the kernel's structure, and costs nothing. It is cheaper too if
+  /// dividends are known to stay below, or not far above, a modest `bound`.
+  Divisor divisor(int64_t number, int64_t bound = INT64_MAX);
+  Divisor any_divisor(int64_t number, int64_t bound = INT64_MAX);
   Unraveller unraveller(const Dims& sizes);
 
   /// A U32 zero whose value no compiler knows.

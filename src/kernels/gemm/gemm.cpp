@@ -12,6 +12,8 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr int kEpilogueRegisters = 24;  // for its indices and intermediate values
+constexpr int kStepCopies = 2;
+constexpr int64_t kLongBatch = 4096;
 
 /// One factor's way from its buffer to a team's registers.
 class Feed {
@@ -93,7 +95,10 @@ class GemmKernel {
     const TileVariable sum(tiles_->filled(layout_.team_m, layout_.team_n, 0));
     if (product_.depth == 0) return sum.get();
 
-    const bool ragged = product_.depth % step != 0;
+    // A weight's gradient sums over a batch, whose length may change at every step.
+    const bool may_vary = !layout_.left.depth_along_rows && !layout_.right.depth_along_rows &&
+                          product_.depth < kLongBatch;
+    const bool ragged = may_vary || product_.depth % step != 0;
     auto home = [&](int start, const GemmLayout::Block& block) {
       return format_.matrix(shared_, b_.u32(start), block.columns, format_.input);
     };
@@ -121,7 +126,7 @@ class GemmKernel {
     };
     fetch(sweep.first);
     const bool alternates = layout_.config.buffers > 1;
-    b_.loop(sweep.first, sweep.end, step, [&](Value depth) {
+    auto advance = [&](Value depth) {
       const Value buffer = alternates ? depth / step % 2 * layout_.stage_packs : b_.u32(0);
       sweep.left.commit(buffer);
       sweep.right.commit(buffer);
@@ -129,7 +134,8 @@ class GemmKernel {
       b_.when(depth + step < sweep.end, [&] { fetch(depth + step); });
       sweep.multiply(buffer);
       if (!alternates) b_.barrier();
-    });
+    };
+    b_.loop(sweep.first, sweep.end, step, advance, getenv("X") ? atoi(getenv("X")) : kStepCopies);
     if (alternates) b_.barrier();
   }
 

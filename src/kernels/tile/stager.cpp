@@ -12,13 +12,13 @@ Value zero_words(KernelBuilder& b, int bytes) {
 
 }  // namespace
 
-Stager::Stager(KernelBuilder& b, const MatrixView& view, Side rows, Side columns)
+Stager::Stager(KernelBuilder& b, const MatrixView& view, Side rows, Side columns, int longest_run)
     : b_(b),
       view_(view),
       row_side_(rows),
       column_side_(columns),
       pack_(per_pack(view.operand.dtype)),
-      run_(view.run_length(pack_)),
+      run_(view.run_length(std::min(pack_, longest_run))),
       batches_(b, view.batch),
       rows_(b, view.rows),
       columns_(b, view.columns),

@@ -16,8 +16,9 @@ class Stager {
     bool zero_past_edge;
   };
 
-  /// `view` is simplified.
-  Stager(KernelBuilder& b, const MatrixView& view, Side rows, Side columns);
+  /// `view` is simplified. One load takes up to `longest_run` elements.
+  Stager(KernelBuilder& b, const MatrixView& view, Side rows, Side columns,
+         int longest_run = kPackBytes);
 
   /// Call it once before a loop too: index arithmetic that the loop shares then stays outside.
   void fetch(Value batch, Value first_row, Value first_column) const;

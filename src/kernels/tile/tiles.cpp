@@ -229,15 +229,11 @@ Tile Tiles::fold_columns(const Tile& tile, Combine combine) const {
 
 Value Tiles::may_be_positive(const Tile& tile) const {
   if (b_.subgroup_size() < format_.team) return b_.boolean(true);
-  const Variable own(b_.f32(0));
+  const Variable own(b_.boolean(false));
   for (const Fragment& fragment : tile.fragments) {
-    for_each(fragment, [&](Value element) { own.set(select(element > 0, element, own.get())); });
+    for_each(fragment, [&](Value element) { own.set(own.get() | (element > 0)); });
   }
-  Value largest = own.get();
-  for (int mask = 1; mask < b_.subgroup_size(); mask *= 2) {
-    largest = max(largest, b_.shuffle_xor(largest, mask));
-  }
-  return largest > 0;
+  return b_.emit(ir::Op::SubgroupAny, Type::Bool, {own.get()});
 }
 
 Tile Tiles::reduce_rows(const Tile& tile, Combine combine, const SharedMatrix& scratch) const {
