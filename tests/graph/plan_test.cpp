@@ -1,6 +1,7 @@
 // What plans cost and how they recover, on whichever device ANYDNN_DEVICE names.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <functional>
 
 #include "anydnn/anydnn.hpp"
@@ -48,6 +49,20 @@ TEST(Fusion, StopsWhereAnElementIsReadAtAnotherIndex) {
               return doubled + transpose(doubled);
             }),
             2);
+}
+
+// A kernel rounds the bounds, and not what is chosen from them.
+TEST(Fusion, RoundsAChoiceBetweenBfloat16AndNumbers) {
+  const Tensor x = from_vector<float>({-1, 0.5, 1, NAN}, {4}).to(DType::BFloat16);
+  Device().synchronize();
+  const Tensor chosen = where(lt(x, 0), 0.3, clamp(x, 0.1, 0.7));
+  const std::vector<float> doubled = (chosen.to(DType::Float32) * 2).to_vector<float>();
+  for (const auto& [got, scale] : {std::pair(doubled, 2), {chosen.to_vector<float>(), 1}}) {
+    EXPECT_EQ(got[0], scale * 0.30078125);
+    EXPECT_EQ(got[1], scale * 0.5);
+    EXPECT_EQ(got[2], scale * 0.69921875);
+    EXPECT_TRUE(std::isnan(got[3]));
+  }
 }
 
 TEST(Fusion, DropsWorkThatNothingReads) {

@@ -29,6 +29,14 @@ bool runs_across_rows(const Program& program) {
   return across != 0 && (across < strides.back() || strides.back() == 0);
 }
 
+/// How many neighbouring vectors a workgroup takes across rows: fewer, if many threads would idle.
+int columns_for(int64_t vectors, int width) {
+  const int most = width >= 4 ? 16 : 32;
+  int columns = power_of_two_near(vectors, most);
+  while (columns > most / 4 && 7 * round_up(vectors, columns) > 8 * vectors) columns /= 2;
+  return columns;
+}
+
 /// How many vectors of a row a thread may keep in registers.
 int most_resident(const Program& program, int width) {
   return width <= 2 && program.steps.size() * width <= 64 ? 2 * kRepeats : kRepeats;
@@ -76,7 +84,7 @@ ReductionShape shape_reduction(const Program& program, bool revisits,
     shape.width = preferred_width(program, program.kept_rank() - 1);
     const int64_t vectors = rows / shape.width;
     if (length > kFewestSteps && vectors < saturating / 2) {
-      shape.team = shape.threads / power_of_two_near(vectors, shape.width >= 4 ? 16 : 32);
+      shape.team = shape.threads / columns_for(vectors, shape.width);
       shape.team = std::max(shape.team, shape.width);
     }
   } else {

@@ -9,10 +9,45 @@ namespace {
 Value is_nan(Value value) { return unary(ir::Op::IsNan, value); }
 
 /// The bits of the nearest bfloat16, in the high half of a word.
-Value bfloat_bits(Value value) {
+Value rounded_bfloat_bits(Value value) {
   const Value bits = bitcast(value, Type::U32);
   const Value rounded = bits + 0x7FFF + ((bits >> 16) & 1);
-  return select(is_nan(value), 0x7FC00000, rounded & 0xFFFF0000);
+  return select(is_nan(value), 0x7FC00000, rounded) & 0xFFFF0000;
+}
+
+/// `value` rounded to bfloat16, if that costs nothing per element: it only chooses among decoded
+/// or rounded values and parameters. Else undefined.
+Value chosen_bfloat(Value value, int depth = 6) {
+  ir::Builder& b = value.builder();
+  const ir::Instruction made = b.instruction(value.id());
+  const auto arg = [&](const ir::Instruction& of, int i) { return Value(&b, of.args[i]); };
+  switch (made.op) {
+    case ir::Op::Constant: return (made.immediate & 0xFFFF) == 0 ? value : Value();
+    case ir::Op::Parameter: return bitcast(rounded_bfloat_bits(value), Type::F32);
+    case ir::Op::Bitcast: {
+      const ir::Instruction bits = b.instruction(made.args[0]);
+      const bool is_short =
+          (bits.op == ir::Op::And && arg(bits, 1).constant_bits() == 0xFFFF0000) ||
+          (bits.op == ir::Op::ShiftLeft && arg(bits, 1).constant_bits() == 16);
+      return is_short ? value : Value();
+    }
+    case ir::Op::Min:
+    case ir::Op::Max:
+    case ir::Op::Select: {
+      const int first = made.op == ir::Op::Select;
+      const Value one = depth > 0 ? chosen_bfloat(arg(made, first), depth - 1) : Value();
+      const Value other = one.defined() ? chosen_bfloat(arg(made, first + 1), depth - 1) : Value();
+      if (!other.defined()) return {};
+      return first == 1 ? select(arg(made, 0), one, other)
+                        : b.emit(made.op, Type::F32, {one, other});
+    }
+    default: return {};
+  }
+}
+
+Value bfloat_bits(Value value) {
+  const Value chosen = chosen_bfloat(value);
+  return chosen.defined() ? bitcast(chosen, Type::U32) : rounded_bfloat_bits(value);
 }
 
 /// For devices whose own conversion may round towards zero.
@@ -148,6 +183,11 @@ Value cast(KernelBuilder& b, Value value, DType to) {
     value = bitcast(bitcast(value, Type::U32) ^ b.opaque_zero(), type);
   }
   if (to == compute_type(to)) return value;
+  if (const Value chosen = to == DType::BFloat16 ? chosen_bfloat(value) : Value(); chosen.defined())
+    return chosen;
+  if (to == DType::BFloat16 && !b.capabilities().bf16) {
+    return bitcast(rounded_bfloat_bits(value), Type::F32);
+  }
   const Value word = encode(b, {value}, to)[0];
   return decode({to == DType::Float16 ? word ^ b.opaque_zero() : word}, to, 1)[0];
 }
