@@ -84,7 +84,7 @@ CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "pad": {"mode": PAD_MODES},
     "resample resize": {"mode": RESIZE_MODES},
     "scatter_reduce": {"combination": ("sum", "prod", "mean", "amax", "amin")},
-    "rnn rnn_layer": {"kind": ("tanh", "relu", "lstm", "gru")},
+    "rnn rnn_layer stacked_rnn_layer": {"kind": ("tanh", "relu", "lstm", "gru")},
 }
 LOSS_REDUCTIONS = ("none", "mean", "sum")
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ops/lowering.h"
+#include "tensor/history.h"
 
 namespace anydnn {
 namespace ops {
@@ -24,8 +25,7 @@ enum Parameter {
   kCell,
   kKind,
   kReverse,
-  kDropoutRate,  // these two only for a stacked layer
-  kDropoutKey
+  kFactors  // only for a stacked layer
 };
 enum Output { kOutput, kLastCell, kGates, kExtra };
 
@@ -61,25 +61,24 @@ class Layer {
     require(kind_ == RnnCell::Lstm || !call.has(kCell), "only an LSTM has a cell state");
     first_hidden_ = initial(call.optional(kHidden), x_.dtype);
     if (kind_ == RnnCell::Lstm) first_cell_ = initial(call.optional(kCell), wide_);
-    const bool is_stacked = call.count() > kDropoutRate;
+    const bool is_stacked = call.count() > kFactors;
     const int64_t length =
         is_stacked ? std::max<int64_t>(4, std::llround(std::sqrt(steps()))) : steps();
     for (int64_t start = 0; start < steps(); start += length) {
       stretches_.push_back({start, std::min(length, steps() - start)});
     }
-    if (is_stacked && call.real(kDropoutRate) > 0) {
-      factors_ = dropped(spread(1, x_, wide_), call.real(kDropoutRate), call.integer(kDropoutKey));
-    }
+    if (is_stacked) factors_ = call.optional(kFactors);
+    check_parameter(factors_, x_.shape(), "factors");
   }
 
   Array forward(Forward& call) {
     // A GRU resets part of its hidden bias, so only there must it wait for the loop.
     const Array early_bias = kind_ == RnnCell::Gru ? Array() : call.optional(kHiddenBias);
     const Array late_bias = kind_ == RnnCell::Gru ? call.optional(kHiddenBias) : Array();
+    const Array input = dropped_input();
     gates_ = allocate_sequence(gate_count(kind_), wide_);
     for (const Stretch& stretch : stretches_) {
-      const Array sums =
-          product(with_dropout(stretch.of(x_), stretch), input_weight_.transpose(), wide_);
+      const Array sums = product(stretch.of(input), input_weight_.transpose(), wide_);
       assign(stretch.of(gates_), plus(plus(sums, call.optional(kInputBias)), early_bias));
     }
     output_ = allocate_sequence(1, x_.dtype);
@@ -115,8 +114,7 @@ class Layer {
     call.give(kInputBias, d_input);
     call.give(kHiddenBias, d_hidden);
     if (call.needs(kInputWeight)) {
-      call.give(kInputWeight,
-                weight_gradient(d_input, with_dropout(x_, {0, steps()}), input_weight_));
+      call.give(kInputWeight, weight_gradient(d_input, dropped_input(), input_weight_));
     }
     if (call.needs(kHiddenWeight)) {
       call.give(kHiddenWeight,
@@ -166,6 +164,15 @@ class Layer {
   Array with_dropout(X values, const Stretch& stretch) const {
     if (!factors_.defined()) return values;
     return map(MapOp::Mul, wide_, x_.dtype, {values, stretch.of(factors_)});
+  }
+
+  Array dropped_input() const {
+    if (!factors_.defined()) return x_;
+    Array result = allocate_beside(x_, x_.shape(), x_.dtype);
+    for (const Stretch& stretch : stretches_) {
+      assign(stretch.of(result), with_dropout(stretch.of(x_), stretch));
+    }
+    return result;
   }
 
   Array allocate_sequence(int blocks, DType type) const {
@@ -272,30 +279,32 @@ class Layer {
   Array first_hidden_, first_cell_, output_, gates_, extra_;
 };
 
-Definition define_layer(std::string_view signature, bool is_listed) {
+Definition define_layer(std::string_view name, std::string_view signature, Saved constants) {
   return {
-      .name = "rnn_layer",
+      .name = name,
       .signature = signature,
       .forward = [](Forward& call) { return Layer(call).forward(call); },
       .saves = always(in(kInput) | in(kInputWeight) | in(kHiddenWeight) | in(kHidden) | in(kCell) |
-                      out(kOutput) | out(kGates) | out(kExtra)),
+                      constants | out(kOutput) | out(kGates) | out(kExtra)),
       .backward = [](Backward& call) { Layer(call).backward(call); },
       .differentiable_outputs = 2,
-      .is_listed = is_listed,
+      .constants = constants,
       .prepare = autocast_first<3>,
   };
 }
 
 const Operation kLayer(
-    define_layer("tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
+    define_layer("rnn_layer",
+                 "tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
                  "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse "
                  "-> output, cell, gates, extra",
-                 true));
+                 0));
 const Operation kStackedLayer(define_layer(
+    "stacked_rnn_layer",
     "tensor x, tensor input_weight, tensor hidden_weight, tensor? input_bias, "
-    "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse, real dropout, "
-    "int key -> output, cell, gates, extra",
-    false));
+    "tensor? hidden_bias, tensor? hidden, tensor? cell, int kind, bool reverse, tensor? factors "
+    "-> output, cell, gates, extra",
+    in(kFactors)));
 
 constexpr int kFirstWeight = 8, kWeightsPerLayer = 4;
 
@@ -330,10 +339,14 @@ std::vector<Tensor> rnn(const Arguments& call) {
       return operation.all(x, weight(0), weight(1), weight(2), weight(3), state(1), state(2), kind,
                            reverse, more...);
     };
+    const auto factors = [&] {
+      if (call.real(6) == 0) return Tensor();
+      const Array& model = *x.impl();
+      return kDropout(wrap(spread(1, model, compute_type(model.dtype))), call.real(6),
+                      derived_key(call.integer(7), i - 1));
+    };
     const std::vector<Tensor> layer =
-        directions == 1 && i > 0
-            ? run(kStackedLayer, call.real(6), derived_key(call.integer(7), i - 1))
-            : run(kLayer);
+        directions == 1 && i > 0 ? run(kStackedLayer, factors()) : run(kLayer);
     outputs.push_back(layer[kOutput]);
     hiddens.push_back(select(layer[kOutput], 0, reverse ? 0 : -1));
     cells.push_back(layer[kLastCell]);
