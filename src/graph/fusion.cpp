@@ -17,6 +17,9 @@ constexpr size_t kMaxMembers = 80;
 constexpr size_t kMaxEpilogueMembers = 24;
 /// With no more results than this, a product has few accumulators, and a launch costs the most.
 constexpr int64_t kSmallProduct = 1 << 15;
+/// A long computation on its results, such as an optimiser's, narrows a large reduction's loads.
+constexpr size_t kMaxMembersAfterLargeReduction = 16;
+constexpr int64_t kLargeReduction = 1 << 20;
 constexpr size_t kRecentReaders = 4;
 
 /// A vertex of the graph that fusion contracts.
@@ -126,6 +129,12 @@ class Fuser {
   int count() const { return static_cast<int>(trace_.nodes.size()); }
   int output_slot(int node) const { return trace_.nodes[node].outputs[0].slot; }
 
+  bool feeds_anchor(int node) const {
+    return std::ranges::any_of(dependencies_[node].consumers, [&](int consumer) {
+      return takes_epilogue(trace_.nodes[consumer].primitive.kind);
+    });
+  }
+
   /// The node whose place in the trace a cluster takes.
   int leading_node(int id) const {
     const std::optional<Group>& group = clusters_[id].group;
@@ -160,6 +169,15 @@ class Fuser {
     const bool is_large_product = anchored && a_group.sizes.product() > kSmallProduct;
     if (members > (is_large_product ? kMaxEpilogueMembers : kMaxMembers) || (siblings && anchored))
       return;
+
+    // What a product reads is stored anyway, and would only slow another's epilogue down.
+    if (is_large_product && a_group.anchor < 0 && feeds_anchor(first)) return;
+
+    if (a_group.reduces && a_group.sizes.product() > kLargeReduction &&
+        b_group.sizes.product() < a_group.sizes.product() &&
+        b_group.members.size() > kMaxMembersAfterLargeReduction) {
+      return;
+    }
 
     const Access* a_link = find_access(a_group, first, slot, !siblings);
     const Access* b_link = find_access(b_group, second, slot, false);
