@@ -77,7 +77,8 @@ void Draft::note(const Primitive& primitive, std::span<const Argument> outputs,
   if (nodes_.size() == (defers() ? kMostDeferredNodes : kMostNodes)) {
     refuse("has over a million steps");
   }
-  if (!nodes_.empty() && slots_[nodes_[0].outputs[0].slot].device != &(*outputs[0].storage)->device) {
+  if (!nodes_.empty() &&
+      slots_[nodes_[0].outputs[0].slot].device != &(*outputs[0].storage)->device) {
     refuse("works on two devices");
   }
   if (refusal_) return;
@@ -91,7 +92,14 @@ void Draft::note(const Primitive& primitive, std::span<const Argument> outputs,
 /// As the tape's own cuts: preferably before an anchor, and where the least has to be stored.
 std::vector<int> Draft::choose_ends() const {
   const int count = static_cast<int>(nodes_.size());
-  if (count <= Tape::kWindow) return std::vector<int>(count > 0, count);
+  if (count <= Tape::kWindow) {
+    // The Maps that end an operation may be held as a formula, if they are a part of their own.
+    std::vector<int> ends;
+    const auto last = std::ranges::find(slots_ | std::views::reverse, true, &Slot::is_suggested);
+    if (defers() && last != slots_.rend() && last->first_node > 0) ends.push_back(last->first_node);
+    if (count > 0) ends.push_back(count);
+    return ends;
+  }
   std::vector<uint64_t> crossing(count + 1);
   for (const Slot& slot : slots_) {
     if (slot.origin != Origin::Made || slot.is_result) continue;
@@ -99,7 +107,9 @@ std::vector<int> Draft::choose_ends() const {
     crossing[slot.last_node + 1] -= slot.bytes;
   }
   std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
-  const auto cost = [&](int at) { return std::pair(!is_anchor(nodes_[at].primitive), crossing[at]); };
+  const auto cost = [&](int at) {
+    return std::pair(!is_anchor(nodes_[at].primitive), crossing[at]);
+  };
   std::vector<int> ends;
   for (int first = 0; count - first > Tape::kWindow; first = ends.back()) {
     const auto places = std::views::iota(first + Tape::kWindow / 2, first + Tape::kWindow);
@@ -149,7 +159,8 @@ Draft::Part Draft::take_part(int first, int end) {
           temporaries.push_back(slots_[operand.slot].bytes);
         }
         operand.slot = renumbered[operand.slot];
-        if (operand.slot < part.ports.size()) operand.layout.offset -= part.ports[operand.slot].offset;
+        if (operand.slot < part.ports.size())
+          operand.layout.offset -= part.ports[operand.slot].offset;
       }
     });
   }

@@ -1,6 +1,8 @@
 #include "graph/formulas.h"
 
 #include <algorithm>
+#include <list>
+#include <memory_resource>
 #include <ranges>
 
 #include "graph/stream.h"
@@ -8,21 +10,17 @@
 
 namespace anydnn::graph {
 
-/// The Map that would fill a storage.
+/// The routine of Maps that would fill a storage.
 struct Formula {
-  struct Term {
-    Argument argument;  // without its pointers
-    StoragePtr storage;
-    Layout layout;
-
-    Argument on(const StoragePtr& actual) const {
-      return {argument.kind, argument.dtype, actual ? &actual : nullptr, &layout, argument.bits};
-    }
+  struct Port {
+    StoragePtr storage;  // null for the one that is filled
+    int64_t offset;
   };
 
-  Primitive primitive;
-  Term output;  // without its storage
-  std::vector<Term> inputs;
+  RoutinePtr routine;
+  std::vector<Port> ports;
+  std::vector<uint64_t> scalars;
+  int element_size = 0;
   int builds = 0;
 
   /// The temporary that last took its values, which users that come soon after share.
@@ -35,15 +33,26 @@ namespace {
 
 /// Smaller tensors are not worth the host's time.
 constexpr int64_t kFewestElements = 1 << 21;
-constexpr size_t kMostSteps = 24;
+constexpr size_t kMostNodes = 24;
 constexpr int kMostLargeLeaves = 2;
 /// Training builds a formula three or four times. One that is used more often is better stored.
 constexpr int kMostBuilds = 6;
-constexpr uint64_t kCopyLifetime = 128;  // in records
+constexpr uint64_t kCopyLifetime = 128;  // in nodes
+
+/// Lists that last for one call, and seldom outgrow their place on the stack.
+class Scratch : public std::pmr::monotonic_buffer_resource {
+ public:
+  Scratch() : monotonic_buffer_resource(bytes_, sizeof bytes_) {}
+
+ private:
+  std::byte bytes_[1024];
+};
 
 /// The formulas that an expression is made of, and the stored values that it reads.
 struct Expansion {
-  std::vector<const Storage*> steps, leaves;
+  Scratch scratch;
+  std::pmr::vector<const Storage*> steps{&scratch}, leaves{&scratch};
+  size_t nodes = 0;
 
   /// `stop` gives a storage to read in place of a formula, or null.
   void add(const Storage* storage, const auto& stop) {
@@ -51,11 +60,12 @@ struct Expansion {
     if (const StoragePtr copy = storage->formula ? stop(*storage->formula) : nullptr) {
       storage = copy.get();
     }
-    std::vector<const Storage*>& list = storage->formula ? steps : leaves;
+    auto& list = storage->formula ? steps : leaves;
     if (std::ranges::count(list, storage) > 0) return;
     list.push_back(storage);
     if (!storage->formula) return;
-    for (const Formula::Term& input : storage->formula->inputs) add(input.storage.get(), stop);
+    nodes += storage->formula->routine->nodes.size();
+    for (const Formula::Port& port : storage->formula->ports) add(port.storage.get(), stop);
   }
   void add(const Storage* storage) {
     add(storage, [](const Formula&) { return StoragePtr(); });
@@ -72,7 +82,7 @@ struct Expansion {
   }
 
   /// Large leaves must be alike: a wider one is most likely a step that should stay in registers.
-  bool is_cheap(int64_t elements) const {
+  bool is_cheap(uint64_t elements) const {
     uint64_t largest = 0;
     for (const Storage* leaf : leaves) largest = std::max(largest, leaf->bytes);
     int large = 0;
@@ -80,24 +90,25 @@ struct Expansion {
       if (leaf->shared || (leaf->bytes > largest / 8 && leaf->bytes < largest)) return false;
       large += leaf->bytes == largest;
     }
-    return steps.size() < kMostSteps && large <= kMostLargeLeaves &&
-           largest <= elements * sizeof(double);
+    return nodes <= kMostNodes && large <= kMostLargeLeaves && largest <= elements * sizeof(double);
   }
 };
 
-bool is_formula(const Argument& argument) {
-  return argument.storage && (*argument.storage)->formula;
+bool has_node(const Routine& routine, PrimitiveKind kind) {
+  return std::ranges::any_of(routine.nodes,
+                             [&](const Node& node) { return node.primitive.kind == kind; });
 }
 
-bool spans_storage(const Argument& argument) {
-  return Operand{.dtype = argument.dtype, .layout = *argument.layout}.bytes() >=
-         (*argument.storage)->bytes;
-}
-
-Formula::Term term_of(const Argument& argument) {
-  return {{.kind = argument.kind, .dtype = argument.dtype, .bits = argument.bits},
-          argument.storage ? *argument.storage : nullptr,
-          argument.layout ? *argument.layout : Layout{}};
+/// The port that a routine of Maps fills with its last one, if it writes nothing else. Else -1.
+int filled_port(const Routine& routine, std::span<const Use> uses) {
+  const auto is_map = [](const Node& node) { return node.primitive.kind == PrimitiveKind::Map; };
+  if (!std::ranges::all_of(routine.nodes, is_map)) return -1;
+  const Operand& output = routine.nodes.back().outputs[0];
+  if (output.slot >= uses.size() || routine.ports[output.slot].is_read) return -1;
+  uint64_t written = 0;
+  for (const Routine::Port& port : routine.ports) written += port.bytes_written;
+  const uint64_t bytes = (*uses[output.slot].storage)->bytes;
+  return written == bytes && output.bytes() == bytes ? output.slot : -1;
 }
 
 }  // namespace
@@ -137,26 +148,26 @@ class Formulas::Builder {
     return suits && now_ - formula.copy_time <= kCopyLifetime ? formula.copy.lock() : nullptr;
   }
 
-  StoragePtr step(const StoragePtr& storage) {
-    if (!storage || !storage->formula) return storage;
+  /// The ordinary storage that stands for `storage`. It lasts as long as the builder.
+  const StoragePtr& step(const StoragePtr& storage) {
+    if (!storage->formula) return storage;
     const auto known = std::ranges::find(built_, storage.get(), &Built::first);
     if (known != built_.end()) return known->second;
     StoragePtr values = takes_copies_ ? copy_of(*storage->formula) : nullptr;
-    if (values) return values;
-    values = make_storage(storage->device, storage->bytes);
-    record(*storage->formula, values);
-    return built_.emplace_back(storage.get(), values).second;
+    if (!values) {
+      values = make_storage(storage->device, storage->bytes);
+      record(*storage->formula, values);
+    }
+    return built_.emplace_back(storage.get(), std::move(values)).second;
   }
 
   void record(Formula& formula, const StoragePtr& target) {
-    StoragePtr storages[3];
-    Argument inputs[3];
-    for (size_t i = 0; i < formula.inputs.size(); ++i) {
-      storages[i] = step(formula.inputs[i].storage);
-      inputs[i] = formula.inputs[i].on(storages[i]);
+    std::pmr::vector<Use> uses(&scratch_);
+    uses.reserve(formula.ports.size());
+    for (const auto& [storage, offset] : formula.ports) {
+      uses.push_back({storage ? &step(storage) : &target, offset});
     }
-    const Argument output[] = {formula.output.on(target)};
-    stream_.append(formula.primitive, output, std::span(inputs, formula.inputs.size()));
+    stream_.append(formula.routine, uses, formula.scalars);
     ++formula.builds;
   }
 
@@ -166,7 +177,8 @@ class Formulas::Builder {
   const uint64_t now_;
   const bool for_reduction_;
   bool takes_copies_ = false;
-  std::vector<Built> built_;
+  Scratch scratch_;
+  std::pmr::list<Built> built_{&scratch_};
 };
 
 void suggest_formula(Storage& storage, int64_t elements) {
@@ -178,70 +190,92 @@ void testing::set_all_formulas(bool enabled) { switches().all_formulas = enabled
 
 void Formulas::append(const Primitive& primitive, std::span<const Argument> outputs,
                       std::span<const Argument> inputs) {
-  ++clock_;
   const auto is_watched = [](const Argument& output) { return (*output.storage)->watched; };
-  const bool suggested = std::ranges::any_of(outputs, is_watched) || switches().all_formulas;
-  if (!suggested && std::ranges::none_of(inputs, is_formula)) {
+  const auto is_formula = [](const Argument& input) {
+    return input.storage && (*input.storage)->formula;
+  };
+  const bool is_suggested = std::ranges::any_of(outputs, is_watched);
+  if (!is_suggested && std::ranges::none_of(inputs, is_formula) && !switches().all_formulas) {
+    ++clock_;
     return stream_.append(primitive, outputs, inputs);
   }
 
-  for (const Argument& output : outputs) detach(*output.storage);
-  for (const Argument& input : inputs) {
-    if (!is_formula(input)) continue;
-    const Formula& formula = *(*input.storage)->formula;
-    const bool retyped = size_of(input.dtype) != size_of(formula.output.argument.dtype);
-    if (retyped || !spans_storage(input) || formula.builds >= kMostBuilds) settle(*input.storage);
-    if (retyped) stream_.flush();  // a plan sees a storage with one element size
+  const Digest key = digest_of(primitive, outputs, inputs);
+  const RoutinePtr* known = single_nodes_.find(key);
+  const RoutinePtr routine =
+      known ? *known : single_nodes_.add(key, routine_of(primitive, outputs, inputs));
+  Scratch scratch;
+  std::pmr::vector<Use> uses(&scratch);
+  std::pmr::vector<uint64_t> scalars(&scratch);
+  for (std::span<const Argument> arguments : {outputs, inputs}) {
+    for (const Argument& argument : arguments) {
+      if (argument.kind == OperandKind::Scalar) scalars.push_back(argument.bits);
+      if (argument.storage) uses.push_back({argument.storage, argument.layout->offset});
+    }
   }
-  if (primitive.kind == PrimitiveKind::Map &&
-      (suggested || std::ranges::any_of(inputs, is_formula)) &&
-      hold(primitive, outputs[0], inputs)) {
-    return;
-  }
+  append(routine, uses, scalars, is_suggested);
+}
 
-  std::vector<Argument> actual(inputs.begin(), inputs.end());
-  std::vector<StoragePtr> copies(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!is_formula(inputs[i])) continue;
-    copies[i] =
-        Builder(*this, primitive.kind == PrimitiveKind::Reduce).values_of(*inputs[i].storage);
+void Formulas::append(const RoutinePtr& routine, std::span<const Use> uses,
+                      std::span<const uint64_t> scalars) {
+  append(routine, uses, scalars, !routine->suggested.empty());
+}
+
+void Formulas::append(const RoutinePtr& routine, std::span<const Use> uses,
+                      std::span<const uint64_t> scalars, bool is_suggested) {
+  clock_ += routine->nodes.size();
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (routine->ports[i].bytes_written > 0) detach(*uses[i].storage);
+  }
+  bool reads_formula = false;
+  for (size_t i = 0; i < uses.size(); ++i) {
+    const StoragePtr& storage = *uses[i].storage;
+    if (!storage->formula) continue;
+    const bool is_retyped = routine->ports[i].element_size != storage->formula->element_size;
+    if (is_retyped || storage->formula->builds >= kMostBuilds) settle(storage);
+    if (is_retyped) stream_.flush();  // a plan sees a storage with one element size
+    reads_formula |= storage->formula != nullptr;
+  }
+  if ((is_suggested || reads_formula || switches().all_formulas) && hold(routine, uses, scalars))
+    return;
+  if (!reads_formula) return stream_.append(routine, uses, scalars);
+
+  const bool reduces = !routine->has_anchor && has_node(*routine, PrimitiveKind::Reduce);
+  Scratch scratch;
+  std::pmr::vector<Use> actual(uses.begin(), uses.end(), &scratch);
+  std::pmr::vector<StoragePtr> copies(uses.size(), &scratch);
+  for (size_t i = 0; i < uses.size(); ++i) {
+    if (!(*uses[i].storage)->formula) continue;
+    copies[i] = Builder(*this, reduces).values_of(*uses[i].storage);
     actual[i].storage = &copies[i];
   }
-  stream_.append(primitive, outputs, actual);
+  stream_.append(routine, actual, scalars);
 }
 
-bool Formulas::lets_pass(const Routine& routine, std::span<const Use> uses) {
-  if (!routine.suggested.empty() || switches().all_formulas ||
-      std::ranges::any_of(uses,
-                          [](const Use& use) { return (*use.storage)->formula != nullptr; })) {
-    return false;
-  }
-  for (size_t i = 0; i < uses.size(); ++i) {
-    if (routine.ports[i].bytes_written > 0) detach(*uses[i].storage);
-  }
-  clock_ += routine.nodes.size();
-  return true;
-}
-
-bool Formulas::hold(const Primitive& primitive, const Argument& output,
-                    std::span<const Argument> inputs) {
-  Storage& storage = **output.storage;
-  if (storage.version > 0 || storage.address.memory || !spans_storage(output)) return false;
+bool Formulas::hold(const RoutinePtr& routine, std::span<const Use> uses,
+                    std::span<const uint64_t> scalars) {
+  const int filled = filled_port(*routine, uses);
+  if (filled < 0) return false;
+  Storage& storage = **uses[filled].storage;
+  if (storage.version > 0 || storage.address.memory) return false;
   Expansion expansion;
-  for (const Argument& input : inputs) {
-    if (input.storage) expansion.add(input.storage->get());
+  expansion.nodes = routine->nodes.size();
+  for (const Use& use : uses) {
+    if (&use != &uses[filled]) expansion.add(use.storage->get());
   }
-  if (expansion.has(&storage) || !expansion.is_cheap(output.layout->numel())) return false;
+  const int element_size = routine->ports[filled].element_size;
+  if (expansion.has(&storage) || !expansion.is_cheap(storage.bytes / element_size)) return false;
 
-  storage.formula = std::make_shared<Formula>(primitive, term_of(output));
-  storage.formula->output.storage = nullptr;
-  storage.watched = true;
-  for (const Argument& input : inputs) {
-    storage.formula->inputs.push_back(term_of(input));
-    if (input.storage) (*input.storage)->watched = true;
+  std::vector<Formula::Port> ports;
+  ports.reserve(uses.size());
+  for (const Use& use : uses) {
+    ports.push_back({&use == &uses[filled] ? nullptr : *use.storage, use.offset});
+    (*use.storage)->watched = true;
   }
+  storage.formula = std::make_shared<Formula>(
+      routine, std::move(ports), std::vector(scalars.begin(), scalars.end()), element_size);
   if (held_.size() == held_.capacity()) std::erase_if(held_, &std::weak_ptr<Storage>::expired);
-  held_.push_back(*output.storage);
+  held_.push_back(*uses[filled].storage);
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/recent.h"
 #include "graph/routine.h"
 
 namespace anydnn::graph {
@@ -24,9 +25,10 @@ class Formulas {
   /// As Stream::append(), for operands that may be formulas, or be read by some.
   void append(const Primitive& primitive, std::span<const Argument> outputs,
               std::span<const Argument> inputs);
-  /// Whether a routine may go to the tape in one piece, which it then must. If not, its nodes have
-  /// to come through append().
-  bool lets_pass(const Routine& routine, std::span<const Use> uses);
+  void append(const RoutinePtr& routine, std::span<const Use> uses,
+              std::span<const uint64_t> scalars);
+  /// False for a routine with formulas inside it, which show only if it is appended node by node.
+  static bool lets_pass(const Routine& routine) { return routine.suggested.size() <= 1; }
   /// Records the work that makes a storage an ordinary one, if it is a formula.
   void settle(const StoragePtr& storage);
   /// Settles a storage and every formula that reads it, so that it may change.
@@ -37,11 +39,15 @@ class Formulas {
  private:
   class Builder;
 
-  bool hold(const Primitive& primitive, const Argument& output, std::span<const Argument> inputs);
+  void append(const RoutinePtr& routine, std::span<const Use> uses,
+              std::span<const uint64_t> scalars, bool is_suggested);
+  bool hold(const RoutinePtr& routine, std::span<const Use> uses,
+            std::span<const uint64_t> scalars);
   template <typename Predicate>
   void settle_if(Predicate chosen);
 
   Stream& stream_;
+  Recent<RoutinePtr> single_nodes_{1024};
   std::vector<std::weak_ptr<Storage>> held_;  // oldest first
   uint64_t clock_ = 0;                        // counts nodes
 };

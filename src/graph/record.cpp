@@ -107,11 +107,10 @@ void record(const RoutinePtr& routine, std::span<const Use> uses,
   Stream& stream = Stream::of((*uses[0].storage)->device);
   std::scoped_lock lock(stream.mutex);
   const auto is_shared = [](const Use& use) { return (*use.storage)->shared; };
-  if (Draft::current() || std::ranges::any_of(uses, is_shared) ||
-      !stream.formulas.lets_pass(*routine, uses)) {
+  if (Draft::current() || std::ranges::any_of(uses, is_shared) || !Formulas::lets_pass(*routine)) {
     return unfold(*routine, uses, scalars, [&](auto&&... node) { append(stream, node...); });
   }
-  stream.append(routine, uses, scalars);
+  stream.formulas.append(routine, uses, scalars);
   for (size_t i = 0; i < uses.size(); ++i) {
     if (routine->ports[i].bytes_written > 0) count_write(**uses[i].storage);
   }

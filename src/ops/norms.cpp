@@ -97,7 +97,7 @@ void check_running_statistics(const Arguments& call) {
   check_parameter(call.optional(4), {call.array(0).size(1)}, "running_var");
 }
 
-/// x - centre. Backward keeps x, so what is made from this need not be stored.
+/// x - centre. Backward keeps x, so what the operation goes on to make need not be stored.
 Array centred(X x, X centre) {
   Array result = allocate_like(x, compute_type(x.dtype));
   graph::suggest_formula(*result.storage, result.numel());
@@ -144,15 +144,15 @@ void batch_norm_training_backward(Backward& call) {
   }
   const Axes axes = all_but_channels(x);
   const Array centre = per_channel(call.output(1), x), rstd = per_channel(call.output(2), x);
-  const Array total = sum(g, axes), moment = sum(centred(x, centre) * g, axes) * rstd;
+  const Array moment = sum(centred(x, centre) * g, axes) * rstd, total = sum(g, axes);
   call.give(1, moment.reshape({x.size(1)}));
   call.give(2, total.reshape({x.size(1)}));
   if (!call.needs(0)) return;
   const double share = 1.0 / static_cast<double>(reduced_count(x.shape(), axes));
   const Array scale = scaled(rstd, per_channel(call.optional(1), x));
   const Array slope = moment * rstd * -share * scale, average = total * share * scale;
-  call.give(0,
-            map(MapOp::Sub, x.dtype, x.dtype, {centred(x, centre) * slope + g * scale, average}));
+  const Array tilt = centred(x, centre) * slope;
+  call.give(0, map(MapOp::Sub, x.dtype, x.dtype, {tilt + g * scale, average}));
 }
 
 /// Per-channel maths is done at full size, where it fuses with the layers around it.
