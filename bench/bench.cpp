@@ -6,7 +6,6 @@
 #include "anydnn/module.h"
 #include "anydnn/ops.h"
 #include "bench/row.h"
-#include "graph/testing.h"
 
 namespace anydnn::bench {
 namespace {
@@ -30,7 +29,6 @@ int steps_per_batch(bool is_kernel, double ms) {
 
 Result measure(const Row& row, Device device, const Options& options) {
   manual_seed(0);
-  graph::testing::set_waits_for_libraries(true);  // a workload's first steps are part of preparing
   const nn::BuildOn here(device);
   const Job job = row.prepare(device, options.size);
   const bool is_kernel = job.flops > 0 || job.bytes > 0;
@@ -93,7 +91,6 @@ double time_batch(const Job& job, Device device, int steps) {
 }
 
 double warm_up(const Job& job, Device device, int steps, int quiet_batches) {
-  graph::testing::set_waits_for_libraries(true);  // so that warming up ends with their verdicts
   const auto preparations = [&] {
     const Counters counters = device.counters();
     return counters.plans_built + counters.kernels_compiled + counters.kernels_tuned;

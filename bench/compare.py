@@ -33,13 +33,6 @@ def settings_of(options: argparse.Namespace) -> Settings:
     return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
 
 
-def tuning_lock() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("ANYDNN_CACHE_DIR") or caches / "anydnn")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / "tuning.lock"
-
-
 def run(options: argparse.Namespace) -> None:
     settings, start = settings_of(options), time.monotonic()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # which ends the workers
@@ -54,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
                 news = figure.get("error") or f"took {figure['took_s']} s"
                 print(f"{time.monotonic() - start:4.0f} s  {name}: {news}", file=sys.stderr)
 
-        pool = Pool(record, options.cores, options.row_seconds, tuning_lock())
+        pool = Pool(record, options.cores, options.row_seconds)
         pool.run(sections.jobs(options.choices or ["*"], settings, done), options.seconds)
     print_report(options)
 

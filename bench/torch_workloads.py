@@ -27,8 +27,8 @@ class DecoderLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         batch, length, _ = x.shape
-        parts = self.project_in(x).view(batch, length, 3, self.heads, -1).unbind(2)
-        q, k, v = (part.transpose(1, 2) for part in parts)
+        parts = self.project_in(x).view(batch, length, 3, self.heads, -1)
+        q, k, v = parts.permute(2, 0, 3, 1, 4).unbind()
         heads = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.project_out(heads.transpose(1, 2).reshape(x.shape))
         return torch.add(x, self.feed_forward(x))
@@ -46,7 +46,8 @@ class Decoder(nn.Module):
         )
 
     def forward(self, text: Tensor) -> Tensor:
-        return torch.flatten(self.body(self.words(text) + self.positions), end_dim=1)
+        embedded = self.words(text) + self.positions[: text.shape[1]]
+        return torch.flatten(self.body(embedded), end_dim=1)
 
 
 class WordLstm(nn.Module):
@@ -162,7 +163,8 @@ def steps(row: Row, device: torch.device, compiled: bool = False) -> Iterator[Te
     fused = device.type != "vulkan"  # torchvulkan would run that on the CPU
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=fused or None)
     for batch in itertools.cycle(batches):
-        result = run(*batch)
+        with torch.set_grad_enabled(row.trains):
+            result = run(*batch)
         if row.trains:
             result.backward()
             optimizer.step()

@@ -8,12 +8,12 @@ import fcntl
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 Figure = dict[str, Any]
@@ -21,6 +21,7 @@ Turn = Callable[[], contextlib.AbstractContextManager[None]]
 Measure = Callable[[str, Turn], Figure]  # prepares a row, and times it inside `with turn():`
 
 READY, DONE = "ready", "done"
+TUNING_LOCK = "ANYDNN_TUNING_LOCK"  # names a file that a tuner locks while it times kernels
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,15 @@ class Pool:
     record: Callable[[Figure], None]
     cores: int
     row_seconds: float  # the most for a row; a turn gets a third of that
-    tuning_lock: Path
     workers: list[Worker] = field(default_factory=list)
 
     def run(self, jobs: Iterator[Job], seconds: float) -> None:
         """Starts the jobs in order, and gives up what is unfinished after `seconds`."""
-        deadline = time.monotonic() + seconds
+        with tempfile.NamedTemporaryFile() as lock:
+            os.environ[TUNING_LOCK] = lock.name
+            self._run(jobs, time.monotonic() + seconds)
+
+    def _run(self, jobs: Iterator[Job], deadline: float) -> None:
         job = next(jobs, None)
         try:
             while (job or self.workers) and time.monotonic() < deadline:
@@ -127,7 +131,7 @@ class Pool:
     @contextlib.contextmanager
     def _others_stopped(self, worker: Worker) -> Iterator[None]:
         others = [other for other in self.workers if other is not worker]
-        with self.tuning_lock.open("a") as lock:
+        with open(os.environ[TUNING_LOCK]) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # none is stopped while its tuner times a kernel
             for other in others:
                 other.signal(signal.SIGSTOP)

@@ -1,6 +1,5 @@
 """How every Python row is warmed up, timed and checked."""
 
-import ctypes
 import functools
 import statistics
 import time
@@ -55,9 +54,6 @@ def open_device(name: str, settings: Settings) -> None:
     torch.backends.cudnn.allow_tf32 = False
     if name == "anydnn":
         torch.get_device_module(name).init()
-        # anydnn::graph::testing::set_waits_for_libraries, so that warming up ends with their verdict
-        library = ctypes.CDLL("libanydnn.so")
-        library._ZN6anydnn5graph7testing23set_waits_for_librariesEb(True)
 
 
 def warm_up(step: Callable[[], object], device: str, burst: int = 1) -> None:

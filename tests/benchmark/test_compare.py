@@ -22,13 +22,13 @@ def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def pooled(tmp_path, jobs, row_seconds):
+def pooled(jobs, row_seconds):
     found = []
-    Pool(found.append, 2, row_seconds, tmp_path / "lock").run(iter(jobs), seconds=120)
+    Pool(found.append, 2, row_seconds).run(iter(jobs), seconds=120)
     return {figure["row"]: figure for figure in found}
 
 
-def test_a_row_that_fails_crashes_or_hangs_costs_only_itself(tmp_path):
+def test_a_row_that_fails_crashes_or_hangs_costs_only_itself():
     def measure(row, turn):
         with turn():
             if row == "crashes":
@@ -38,7 +38,7 @@ def test_a_row_that_fails_crashes_or_hangs_costs_only_itself(tmp_path):
         return {"value": 1 / len(row)}
 
     rows = ["", "a", "crashes", "ab", "hangs", "abcd"]
-    found = pooled(tmp_path, [Job("section", "column", rows, measure)], row_seconds=9)
+    found = pooled([Job("section", "column", rows, measure)], row_seconds=9)
     assert [found[row].get("value") for row in rows] == [None, 1, None, 0.5, None, 0.25]
     assert "ZeroDivisionError" in found[""]["error"]
     assert "status -9" in found["crashes"]["error"]
@@ -64,7 +64,7 @@ def test_others_are_stopped_during_a_turn_and_go_on_after_it(tmp_path):
         return {}
 
     jobs = [Job("section", "column", [job.__name__], job) for job in (waits, watches)]
-    found = pooled(tmp_path, jobs, row_seconds=60)
+    found = pooled(jobs, row_seconds=60)
     assert [found[row].get("error") for row in ("waits", "watches")] == [None, None]
 
 
