@@ -108,6 +108,9 @@ TEST(Programs, MultiplyAMatrixByAVector) {
       for (size_t i = 0; i < a.size(); ++i) expected[i / columns] += a[i] * (w[i % columns] + 1);
       const Tensor product = sum((weight + 1) * x, {1}) + 7;
       EXPECT_TRUE(agree(product, expected));
+      std::ranges::fill(expected, 0);
+      for (size_t i = 0; i < a.size(); ++i) expected[i / columns] += a[i];
+      EXPECT_TRUE(agree(sum(x, {1}), expected));
     }
   }
 }

@@ -210,8 +210,14 @@ void run_scatter(const Node& node, const Arguments& arguments) {
     const MapKernel combine = map_kernel(op, type);
     return with_wrapping_type(type, [&]<typename T>(T) {
       scatter<T>(node, arguments, [op, combine](T* targets, const T* values, auto count) {
-        if (count > 1 || op != MapOp::Add) return combine(targets, targets, values, nullptr, count);
-        *targets += *values;
+        if (count == 1 && op == MapOp::Add) return void(*targets += *values);
+        if constexpr (std::is_floating_point_v<T>) {
+          if (count == 1 && op != MapOp::Mul && !std::isunordered(*targets, *values)) {
+            *targets = op == MapOp::Max ? std::max(*values, *targets) : std::min(*values, *targets);
+            return;
+          }
+        }
+        combine(targets, targets, values, nullptr, count);
       });
     });
   }

@@ -6,6 +6,8 @@
 namespace anydnn::cpu {
 namespace {
 
+constexpr int64_t kLongColumn = 1024;
+
 template <typename T>
 uint64_t identity_bits(ReduceOp op) {
   using Limits = std::numeric_limits<T>;
@@ -184,22 +186,32 @@ class Lowering {
     return cast(static_cast<int>(values_.size()) - 1, total_type(type), type);
   }
 
-  /// Turns the sum of a matrix in memory times a spread vector into a product, if it is one.
-  bool make_product(Value& sum) const {
-    const Value& terms = values_[sum.args[0]];
-    if (terms.map != map_kernel(MapOp::Mul, DType::Float32)) return false;
-    for (int side : {0, 1}) {
-      const Value &matrix = values_[terms.args[side]], &factor = values_[terms.args[1 - side]];
-      if (matrix.action != Action::Read || factor.action != Action::Spread ||
-          values_[factor.args[0]].extent != Extent::PerColumn ||
-          !suits_thin_product(matrix.grid.columns, matrix.grid.rows)) {
-        continue;
-      }
-      sum.args[0] = factor.args[0];
+  /// Turns the sum of a matrix in memory times a spread vector into a product, if it is one. A
+  /// plain sum of long columns counts too: a tile would hold only one of them.
+  bool make_product(Value& sum) {
+    const auto multiply = [&](const Value& matrix, int vector) {
+      sum.args[0] = vector;
       sum.slot = matrix.slot;
       sum.offset = matrix.offset;
       sum.grid = matrix.grid;
       return true;
+    };
+    const auto suits = [](const Value& matrix) {
+      return matrix.action == Action::Read &&
+             suits_thin_product(matrix.grid.columns, matrix.grid.rows);
+    };
+    const Value terms = values_[sum.args[0]];
+    if (sum.type == DType::Float32 && suits(terms) && terms.grid.rows.step() == 1 &&
+        terms.grid.columns.step() > 1 && terms.grid.rows.count() > kLongColumn) {
+      return multiply(terms, spread(constant(1, DType::Float32), Extent::PerColumn));
+    }
+    if (terms.map != map_kernel(MapOp::Mul, DType::Float32)) return false;
+    for (int side : {0, 1}) {
+      const Value &matrix = values_[terms.args[side]], &factor = values_[terms.args[1 - side]];
+      if (suits(matrix) && factor.action == Action::Spread &&
+          values_[factor.args[0]].extent == Extent::PerColumn) {
+        return multiply(matrix, factor.args[0]);
+      }
     }
     return false;
   }
