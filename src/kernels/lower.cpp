@@ -23,7 +23,7 @@ std::vector<Candidate> candidates(const Task& task, const Capabilities& capabili
   if (task.anchor && is_attention(*task.anchor))
     return attention_candidates(*task.anchor, capabilities);
   if (task.anchor && has_small_groups(*task.anchor))
-    return small_group_candidates(*task.anchor, capabilities);
+    return small_group_candidates(task, capabilities);
   return {Candidate{}};
 }
 

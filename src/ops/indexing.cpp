@@ -209,8 +209,9 @@ Array untake(const Array& g, int dim, const Array& index, int64_t size, uint16_t
 
 Array reversed(const Array& x, int dim) {
   if (x.rank() == 0) return x;
-  Array result = allocate_like(x, x.dtype), index = allocate_like(x, DType::Int64);
-  map_into(index, MapOp::Sub, DType::Int64, {x.size(dim) - 1, coordinates(x, dim)});
+  const Array places = coordinates(x, dim), index = allocate_like(x, places.dtype);
+  Array result = allocate_like(x, x.dtype);
+  map_into(index, MapOp::Sub, places.dtype, {x.size(dim) - 1, places});
   gather_into(result, x, dim, index, 0);
   return result;
 }

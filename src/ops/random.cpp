@@ -52,13 +52,22 @@ Array rand(Forward& call) {
   return cast(floor(uniform(model, key) * steps) * (1.0 / steps), model.dtype);
 }
 
+/// cos(2 pi u) for u in [0, 1), within 3e-7, by the series of a sine. It needs no range reduction.
+Array cosine_of_turns(const Array& u) {
+  const Array angle = (abs(u - 0.5) - 0.25) * (2 * std::numbers::pi), squared = angle * angle;
+  Array series = squared * (-1.0 / 39916800);
+  for (const double term : {1.0 / 362880, -1.0 / 5040, 1.0 / 120, -1.0 / 6})
+    series = (series + term) * squared;
+  return (series + 1) * angle;
+}
+
 /// The Box-Muller transform, on the two words of one draw.
 Array randn(Forward& call) {
   const Array model = allocate_floating(call);
   const Array bits = draw(MapOp::RandomBits, model, call.integer(3));
   const DType type = compute_type(model.dtype);
   const Array radius = sqrt(log(1 - fraction(bits, 8, 24, type)) * -2);
-  return cast(radius * cos(fraction(bits, 40, 24, type) * (2 * std::numbers::pi)), model.dtype);
+  return cast(radius * cosine_of_turns(fraction(bits, 40, 24, type)), model.dtype);
 }
 
 Array randint(Forward& call) {

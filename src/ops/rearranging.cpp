@@ -113,11 +113,13 @@ void repeat_backward(Backward& call) {
 template <bool Lower>
 Array triangle(const Array& x, int64_t diagonal) {
   require(x.rank() >= 2, "expected at least two dimensions, got the shape {}", x.shape());
-  const Array distance = coordinates(x, x.rank() - 1) - coordinates(x, x.rank() - 2);
   diagonal = std::clamp(diagonal, -x.size(-2), x.size(-1));
+  // The column that each row's diagonal is in takes no arithmetic: it is a position too.
+  Array columns = coordinates(x, x.rank() - 1), rows = coordinates(x, x.rank() - 2);
+  (diagonal < 0 ? columns : rows).layout.offset = std::abs(diagonal);
+  if (x.size(-2) + x.size(-1) > INT32_MAX) columns.dtype = rows.dtype = DType::Int64;
   Array result = allocate_like(x, x.dtype);
-  map_into(result, MapOp::Where, x.dtype,
-           {Lower ? distance <= diagonal : distance >= diagonal, x, 0});
+  map_into(result, MapOp::Where, x.dtype, {Lower ? columns <= rows : columns >= rows, x, 0});
   return result;
 }
 
@@ -171,10 +173,26 @@ Array padding_sources(const Array& x, const Margin& margin, PadMode mode) {
   require(size > 0 && (mode == PadMode::Replicate || most <= size - (mode == PadMode::Reflect)),
           "a margin of {} is too wide for dimension {} of the shape {}", most, margin.dim,
           x.shape());
-  const Array place = counting(x, size + margin.before + margin.after) - margin.before;
+  Array place = counting(x, size + margin.before + margin.after);
+  if (size + most <= INT32_MAX / 2) place.dtype = DType::Int32;
+  place = place - margin.before;
   if (mode == PadMode::Replicate) return min(max(place, 0), size - 1);
   if (mode == PadMode::Reflect) return (size - 1) - abs((size - 1) - abs(place));
   return fmod(place + size, size);
+}
+
+/// The gradient of an array with `size` slices, from that of its padded form.
+Array unpadded(const Array& g, const Margin& margin, const Array& sources, int64_t size) {
+  const auto [dim, before, after] = margin;
+  if (before < 0 || after < 0) return untake(g, dim, sources, size);
+  // Only the margins need scattering.
+  Array total = allocate_like(g, with_size(g.shape(), dim, size), compute_type(g.dtype));
+  assign(total, g.narrow(dim, before, size));
+  for (const auto& [start, count] : {std::pair{int64_t{0}, before}, {before + size, after}}) {
+    scatter_add_into(total, dim, sources.narrow(0, start, count).along(dim, g.rank()),
+                     g.narrow(dim, start, count));
+  }
+  return total;
 }
 
 Array pad(Forward& call) {
@@ -204,7 +222,7 @@ void pad_backward(Backward& call) {
     return call.give(0, result);
   }
   for (const Margin& margin : margins(call)) {
-    g = untake(g, margin.dim, padding_sources(x, margin, mode), x.size(margin.dim));
+    g = unpadded(g, margin, padding_sources(x, margin, mode), x.size(margin.dim));
   }
   call.give(0, g);
 }

@@ -151,9 +151,10 @@ Array in_repeats(Array x, const Dims& source) {
 /// At most this many results take from any one source. They are consecutive.
 double most_takers(const Sampling& sampling, int64_t from, int64_t to) {
   if (sampling.step == 0) return to;
+  // Linear taps that are moved inside from the first half element reach the second one too.
+  const double span = sampling.taps.size() == 2 ? 2.5 : sampling.taps.size();
   const double past_the_end = std::max(0.0, to - from / sampling.step), rounding = 1 + (to >> 20);
-  return std::min<double>(
-      to, std::ceil(sampling.taps.size() / sampling.step + past_the_end) + rounding);
+  return std::min<double>(to, std::ceil(span / sampling.step + past_the_end) + rounding);
 }
 
 /// The tap that gathers the gradient of each source from the `width` results that may take from it.

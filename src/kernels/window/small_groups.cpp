@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <utility>
 
 #include "core/integers.h"
 #include "kernels/families.h"
@@ -152,13 +153,13 @@ void lower_gather(const Grouped& conv, const Program& program, const Config& con
     depth == gather.group_sources ? gather_from(b.u32(0)) : b.loop(0, sources, depth, gather_from);
 
     const int piece = std::min(width, epilogue.width());
-    for (size_t result = 0; result < results.size(); ++result) {
-      b.when(results[result].valid, [&] {
-        for (int i = 0; i < width; i += piece) {
-          epilogue(results[result].index * result_channels + channel + i,
-                   values_of(std::span(totals).subspan(result * width + i, piece)));
-        }
-      });
+    std::vector<Epilogue::Results> batch;
+    for (int i = 0; i < totals.size(); i += piece) {
+      const Stencil::Pixel& pixel = results[i / width];
+      batch.push_back({pixel.index * result_channels + channel + i % width,
+                       values_of(std::span(totals).subspan(i, piece)), pixel.valid});
+      if (batch.size() == epilogue.batch() || i + piece == totals.size())
+        epilogue(std::exchange(batch, {}));
     }
   });
   b.launch(ceil_div(items, b.threads()), gather.source.bytes() + bytes_moved(program),
@@ -295,16 +296,19 @@ bool has_small_groups(const Node& node) {
                                                            conv.outputs() <= kMostGroupOutputs));
 }
 
-std::vector<Candidate> small_group_candidates(const Node& node, const Capabilities& capabilities) {
+std::vector<Candidate> small_group_candidates(const Task& task, const Capabilities& capabilities) {
+  const Node& node = *task.anchor;
   if (node.primitive.kind == PrimitiveKind::ConvWeightGrad) {
     return {{4, 8, 1}, {4, 8, 3}, {4, 4, 2}, {8, 4, 2}};
   }
   std::vector<Candidate> all = {{4, 8}, {8, 4}, {4, 4}, {1, 4}};
   // The sources of a large window's block fill the registers.
   if (Grouped(node).elements() > 25) std::swap(all[0], all[1]);
-  // A small convolution takes as long as one of its threads does.
-  if (node.outputs[0].layout.numel() < 4 * saturating_threads(capabilities))
-    std::ranges::reverse(all);
+  if (node.outputs[0].layout.numel() >= 4 * saturating_threads(capabilities)) return all;
+  // A small convolution takes as long as one of its threads does. The tuner would not see that an
+  // epilogue's reads wait once for each pixel of a block.
+  std::ranges::reverse(all);
+  if (task.program && std::ranges::any_of(task.program->steps, &Step::has_operand)) all.resize(1);
   return all;
 }
 

@@ -1,6 +1,5 @@
-// Reading and writing images at computed places. Gradients follow from the composition.
+// Patches of images, and the rarer pools. Gradients follow from the composition.
 #include "anydnn/sampling.h"
-#include "ops/sampling/cubic.h"
 #include "ops/spatial.h"
 #include "tensor/history.h"
 
@@ -19,93 +18,7 @@ Dims with_spatial(const Dims& shape, const Dims& sizes) {
   return result;
 }
 
-Dims spatial_sizes(T x, int first = 2, int end = 0) {
-  return Dims(std::span(x.shape().begin() + first, x.shape().end() + end));
-}
-
-/// One spatial dimension of a sampled image. The arguments are (x, grid, mode, padding,
-/// align_corners).
-class GridAxis {
- public:
-  /// Where a sample reads, whether that is inside the image, and with what weight.
-  struct Tap {
-    Tensor index, inside, weight;
-  };
-
-  GridAxis(Call call, int64_t size)
-      : size_(size),
-        mode_(call.choice(2, ResizeMode::Cubic)),
-        padding_(call.choice(3, PadMode::Replicate)),
-        aligns_(call.flag(4)) {}
-
-  /// For coordinates that run from -1 to 1.
-  std::vector<Tap> taps(T coordinate) const {
-    Tensor place =
-        aligns_ ? (coordinate + 1) * ((size_ - 1) / 2.0) : (coordinate + 1) * (size_ / 2.0) - 0.5;
-    if (mode_ != ResizeMode::Cubic) place = padded(place);
-    if (mode_ == ResizeMode::Nearest) return {tap(round(place.detach()), place * 0 + 1)};
-    const Tensor before = floor(place.detach()), t = place - before;
-    if (mode_ == ResizeMode::Linear) return {tap(before, 1 - t), tap(before + 1, t)};
-    std::vector<Tap> result;
-    for (int step = -1; const Tensor& weight : cubic_weights(t)) {
-      result.push_back(tap(padded(before + step++), weight));
-    }
-    return result;
-  }
-
- private:
-  Tensor padded(Tensor place) const {
-    if (padding_ == PadMode::Constant) return place;
-    if (padding_ == PadMode::Reflect && size_ > 1) {
-      const double edge = aligns_ ? 0 : -0.5, period = 2.0 * (size_ - aligns_);
-      const Tensor past = fmod(abs(place - edge), period);
-      place = where(le(past, period / 2), past, period - past) + edge;
-    }
-    return where(gt(place, 0), where(lt(place, size_ - 1), place, size_ - 1), 0);
-  }
-
-  Tap tap(T place, T weight) const {
-    const Tensor inside = logical_and(ge(place, 0), lt(place, size_));
-    return {where(inside, place, 0).to(DType::Int32), inside, where(inside, weight, 0)};
-  }
-
-  int64_t size_;
-  ResizeMode mode_;
-  PadMode padding_;
-  bool aligns_;
-};
-
-std::vector<Tensor> grid_sample(Call call) {
-  const Tensor &x = call.tensor(0), &grid = call.tensor(1);
-  const int rank = spatial_rank(call.array(0));
-  check_floating(call.array(1));
-  require(grid.rank() == x.rank() && grid.size(0) == x.size(0) && grid.size(-1) == rank,
-          "a grid of shape {} does not fit the shape {}", grid.shape(), x.shape());
-  const DType type = compute_type(promote(x.dtype(), grid.dtype()));
-  const Tensor points = unsqueeze(flatten(grid.to(type), 1, -2), 1);
-
-  std::vector<GridAxis::Tap> taps;
-  for (int i = 0; i < rank; ++i) {
-    const int64_t size = x.size(2 + i);
-    std::vector<GridAxis::Tap> own = GridAxis(call, size).taps(select(points, -1, rank - 1 - i));
-    std::vector<GridAxis::Tap> joined;
-    for (const auto& outer : taps) {
-      for (const auto& inner : own) {
-        joined.push_back({outer.index * size + inner.index, logical_and(outer.inside, inner.inside),
-                          outer.weight * inner.weight});
-      }
-    }
-    taps = std::move(i == 0 ? own : joined);
-  }
-  const Tensor image = flatten(x.to(type), 2);
-  Tensor total;
-  for (const auto& [index, inside, weight] : taps) {
-    const Tensor values = gather(image, 2, expand(index, {-1, x.size(1), -1}));
-    const Tensor term = where(inside, values, 0) * weight;
-    total = total.defined() ? total + term : term;
-  }
-  return {reshape(total.to(x.dtype()), with_spatial(x.shape(), spatial_sizes(grid, 1, -1)))};
-}
+Dims spatial_sizes(T x) { return Dims(std::span(x.shape().begin() + 2, x.shape().end())); }
 
 /// The windows over a padded image. The arguments from `first` on are (kernel, dilation, padding,
 /// stride).
@@ -239,12 +152,6 @@ const Operation kSumPool({
     .compose = sum_pool,
 });
 
-const Operation kGridSample({
-    .name = "grid_sample",
-    .signature = "tensor x, tensor grid, int mode, int padding, bool align_corners -> y",
-    .compose = grid_sample,
-});
-
 const Operation kUnfold({
     .name = "unfold",
     .signature = "tensor x, ints kernel, ints dilation, ints padding, ints stride -> columns",
@@ -267,10 +174,6 @@ const Operation kMaxUnpool({
 }  // namespace
 }  // namespace ops
 
-Tensor grid_sample(const Tensor& x, const Tensor& grid, ResizeMode mode, PadMode padding,
-                   bool align_corners) {
-  return ops::kGridSample(x, grid, mode, padding, align_corners);
-}
 Tensor unfold(const Tensor& x, const PatchOptions& options) {
   return ops::kUnfold(x, options.kernel, options.dilation, options.padding, options.stride);
 }
