@@ -101,6 +101,7 @@ Settings read_settings() {
   for (const std::string& item : split(variable("ANYDNN_LIMITS"), ",;")) parse_limit(item, result);
   result.cache_dir = cache_folder();
   result.profile_path = variable("ANYDNN_PROFILE");
+  result.tuning_lock = variable("ANYDNN_TUNING_LOCK");
   if (std::string level = normalised(variable("ANYDNN_LOG")); !level.empty()) {
     result.log_level = static_cast<LogLevel>(position_of(level, kLogLevels, "ANYDNN_LOG"));
   }

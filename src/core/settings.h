@@ -34,6 +34,7 @@ struct Settings {
   std::optional<uint64_t> subgroup_limit;
   std::string cache_dir;  // empty if there is nowhere to keep a cache
   std::string profile_path;
+  std::string tuning_lock;  // a file, or empty
   LogLevel log_level = LogLevel::Off;
 
   bool enabled(Feature feature) const { return (disabled >> static_cast<int>(feature) & 1) == 0; }

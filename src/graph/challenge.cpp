@@ -168,13 +168,11 @@ const Challenge::Entrant* Challenge::race() {
   return runners[Race{trials.size(), time, takes_lead}.winner()];
 }
 
-bool Challenge::settle(bool wait) {
-  if (!gathering_.valid()) return true;
-  if (!wait && gathering_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-    return false;
+void Challenge::settle() {
+  if (!gathering_.valid()) return;
   try {
     gathering_.get();
-    if (entrants_.empty()) return true;
+    if (entrants_.empty()) return;
     const Entrant* best = remembered_ && agrees(entrants_[0]) ? entrants_.data() : nullptr;
     if (!remembered_) {
       best = race();
@@ -186,7 +184,6 @@ bool Challenge::settle(bool wait) {
     warn("any library", error.what());
   }
   release([&] { entrants_.clear(); });
-  return true;
 }
 
 const std::vector<Recipe>& Challenge::candidates() {

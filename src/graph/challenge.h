@@ -19,8 +19,8 @@ class Challenge {
       : device_(device), task_(std::move(task)), cuts_(std::move(cuts)) {}
   ~Challenge();
 
-  /// Once the recipes are ready, checks and times them. Returns whether that has been done.
-  bool settle(bool wait);
+  /// Waits for the recipes, and checks and times them, once.
+  void settle();
   /// Null while the built-in kernel stands.
   const libraries::Recipe* winner() const { return winner_ && !forfeited_ ? &*winner_ : nullptr; }
   /// Gives the task back to the built-in kernel, in every plan that has it.

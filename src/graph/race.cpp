@@ -8,8 +8,8 @@
 #include <atomic>
 #include <vector>
 
-#include "graph/switches.h"
-#include "runtime/disk_cache.h"
+#include "core/fail.h"
+#include "core/settings.h"
 #include "runtime/profiler.h"
 
 namespace anydnn::graph {
@@ -24,14 +24,15 @@ constexpr double kHopeless = 1.2;
 /// An idle GPU lowers its cores' clock but not its memory's, which favours the wrong entrants.
 constexpr double kSecondsToFallAsleep = 1, kSecondsToWake = 0.25;
 
-/// The benchmark's processes prepare side by side on one GPU, and race one at a time.
+/// Holds ANYDNN_TUNING_LOCK.
 class Turn {
  public:
   Turn() {
-    if (!switches().waits_for_libraries) return;
-    const std::string path = runtime::disk_cache().folder() + "/tuning.lock";
-    file_ = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file_ >= 0) flock(file_, LOCK_EX);
+    const std::string& path = settings().tuning_lock;
+    if (path.empty()) return;
+    file_ = open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file_ < 0 || flock(file_, LOCK_EX) != 0)
+      log(LogLevel::Warning, text("tuning out of turn: cannot lock '{}'", path));
   }
   Turn(const Turn&) = delete;
   ~Turn() {

@@ -1,6 +1,7 @@
 #include "graph/stand_ins.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/switches.h"
 #include "kernels/lower.h"
@@ -24,11 +25,9 @@ void StandIns::invite() {
 }
 
 bool StandIns::review() {
-  if (settled_ == entries_.size()) return false;
-  for (; settled_ < entries_.size(); ++settled_) {
-    if (!entries_[settled_].challenge->settle(switches().waits_for_libraries)) return false;
-  }
+  if (entries_.empty() || std::exchange(settled_, true)) return false;
   for (const auto& [task, detached, challenge] : entries_) {
+    challenge->settle();
     if (challenge->winner()) recipes_.emplace(task, detached.attach(*challenge->winner()));
   }
   return !recipes_.empty();
@@ -39,7 +38,7 @@ void StandIns::obey_switches(int forced_candidate) {
   if (forced_candidate < 0 ? !switches().prefers_libraries : switches().forced_candidate < 0)
     return;
   enter(true);
-  settled_ = entries_.size();
+  settled_ = true;
   for (const auto& [task, detached, challenge] : entries_) {
     const std::vector<libraries::Recipe>& offered = challenge->candidates();
     const size_t built_in =

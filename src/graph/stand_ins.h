@@ -14,7 +14,7 @@ class StandIns {
 
   /// Has the libraries prepare their bids, in the background.
   void invite();
-  /// Judges the bids that are ready. Returns true once, when all are judged and some have won.
+  /// Waits for the bids and judges them. Returns true once, if some have won.
   bool review();
   /// Chooses recipes at once, if a switch of testing.h says so. A task's recipes are numbered after
   /// its built-in candidates.
@@ -38,7 +38,7 @@ class StandIns {
   runtime::Device& device_;
   const std::vector<OrderedTask>& tasks_;
   std::vector<Entry> entries_;
-  size_t settled_ = 0;
+  bool settled_ = false;
   Recipes recipes_;
 };
 

@@ -10,7 +10,6 @@
 #include "core/fail.h"
 #include "core/settings.h"
 #include "graph/contest.h"
-#include "graph/switches.h"
 #include "libraries/tasks.h"
 #include "runtime/disk_cache.h"
 #include "runtime/profiler.h"
@@ -33,10 +32,11 @@ Tuner& Tuner::of(runtime::Gpu& gpu) {
   return tuners.try_emplace(&gpu, Tuner(gpu)).first->second;
 }
 
-Digest Tuner::key_of(const Node& anchor, std::vector<kernels::Candidate> candidates) const {
+Digest Tuner::key_of(const Node& anchor, std::vector<kernels::Candidate> candidates,
+                     int size_bits) const {
   std::string key = gpu_.identity();
   key.append(reinterpret_cast<const char*>(&anchor.primitive), sizeof(Primitive));
-  for (const Operand& input : anchor.inputs) key += libraries::rough_key(input);
+  for (const Operand& input : anchor.inputs) key += libraries::rough_key(input, size_bits);
   // With the candidates in the key, an entry is never read against another list.
   std::ranges::sort(candidates);
   key.append(reinterpret_cast<const char*>(candidates.data()), std::span(candidates).size_bytes());
@@ -61,7 +61,7 @@ std::vector<kernels::Candidate> Tuner::ranked_candidates(const Task& task) {
     const auto found = std::ranges::find(candidates, choice);
     if (found != candidates.end()) std::rotate(candidates.begin(), found, found + 1);
   };
-  kernels::Candidate& last = last_choices_[key_of(*task.anchor, {})];
+  kernels::Candidate& last = last_choices_[key_of(*task.anchor, {}, 1)];
   put_first(last);
   if (settings().enabled(Feature::Tuning)) put_first(winner(key_of(*task.anchor, candidates)));
   last = candidates[0];
@@ -70,7 +70,7 @@ std::vector<kernels::Candidate> Tuner::ranked_candidates(const Task& task) {
 
 void Tuner::tune(std::span<const Task* const> tasks) {
   const double deadline =
-      switches().waits_for_libraries ? INFINITY : runtime::profile_clock() + kSecondsPerPlan;
+      settings().tuning_lock.empty() ? runtime::profile_clock() + kSecondsPerPlan : INFINITY;
   const bool in_turn = !gpu_.compiles_in_parallel();
   std::unordered_set<Digest, Digest::Hash> seen;
   std::vector<Digest> keys;

@@ -25,7 +25,8 @@ class Tuner {
  private:
   explicit Tuner(runtime::Gpu& gpu) : gpu_(gpu) {}
 
-  Digest key_of(const Node& anchor, std::vector<kernels::Candidate> candidates) const;
+  Digest key_of(const Node& anchor, std::vector<kernels::Candidate> candidates,
+                int size_bits = 3) const;
   std::optional<kernels::Candidate> winner(Digest key);
 
   runtime::Gpu& gpu_;

@@ -5,8 +5,8 @@
 
 namespace anydnn::libraries {
 
-/// Runs jobs in order on a thread of their own, so that the built-in kernels go on while a library
-/// loads or compiles. At exit the running job is awaited, and the others never start. A
+/// Runs jobs in order on a thread of their own, so that the built-in kernels are tuned while a
+/// library loads or compiles. At exit the running job is awaited, and the others never start. A
 /// process forked after the first job skips its own.
 std::future<void> in_background(std::function<void()> job);
 

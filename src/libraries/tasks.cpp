@@ -12,9 +12,8 @@ int64_t kept_offset(const Operand& operand) {
   return operand.layout.offset % static_cast<int64_t>(kSlotAlignment / size_of(operand.dtype));
 }
 
-/// Sizes within about a quarter of each other share a bucket.
-int64_t bucket(int64_t size) {
-  const int dropped = std::max(0, static_cast<int>(std::bit_width<uint64_t>(size)) - 3);
+int64_t bucket(int64_t size, int bits) {
+  const int dropped = std::max(0, static_cast<int>(std::bit_width<uint64_t>(size)) - bits);
   return size >> dropped << dropped;
 }
 
@@ -167,14 +166,16 @@ std::string exact_key(const Task& task) {
   });
 }
 
-std::string rough_key(const Task& task) { return key_of(task, rough_key); }
+std::string rough_key(const Task& task) {
+  return key_of(task, [](const Operand& operand) { return rough_key(operand); });
+}
 
-std::string rough_key(const Operand& operand) {
+std::string rough_key(const Operand& operand, int bits) {
   const auto& [sizes, strides, offset] = operand.layout;
   std::string key = text("|{}", operand.dtype);
   for (int axis = 0; axis < sizes.size(); ++axis) {
     const int alignment = std::countr_zero<uint64_t>(strides[axis] | offset | 8);
-    key += text(" {}:{}", bucket(sizes[axis]), strides[axis] == 1 ? -1 : alignment);
+    key += text(" {}:{}", bucket(sizes[axis], bits), strides[axis] == 1 ? -1 : alignment);
   }
   return key;
 }

@@ -45,6 +45,7 @@ double bytes_of(const Task& task);
 std::string exact_key(const Task& task);
 /// Text that tasks of about the same size share.
 std::string rough_key(const Task& task);
-std::string rough_key(const Operand& operand);
+/// Only the leading `bits` of each size count: with 3, sizes within about a quarter are alike.
+std::string rough_key(const Operand& operand, int bits = 3);
 
 }  // namespace anydnn::libraries

@@ -18,12 +18,12 @@ set(rusticl_variables RUSTICL_ENABLE=llvmpipe LP_CL=1)
 set(oclgrind_variables OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_NUM_THREADS=1)
 set(layer OPENCL_LAYERS=$<TARGET_FILE:opencl_layer>) # see tests/cli/doubles/
 
-# opencl_run(NAME DRIVER PROGRAM [FILTER pattern...] [ENV NAME=value...]). It fails if the self-test
-# turns a feature off, which the tests would not notice.
+# opencl_run(NAME DRIVER PROGRAM [EXHAUSTIVE] [FILTER pattern...] [ENV NAME=value...]). It fails if
+# the self-test turns a feature off, which the tests would not notice.
 function(opencl_run name driver program)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "FILTER;ENV")
   list(JOIN arg_FILTER : filter)
-  anydnn_test(${name} SUITE opencl COMMAND ${program} --gtest_filter=${filter}
+  anydnn_test(${name} SUITE opencl ${arg_UNPARSED_ARGUMENTS} COMMAND ${program} --gtest_filter=${filter}
     ENV ANYDNN_DEVICE=opencl ANYDNN_LOG=warning ${${driver}_variables} ${arg_ENV})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "not using")
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
@@ -37,14 +37,23 @@ foreach(first Vulkan Opencl)
 endforeach()
 
 # The whole suite. A driver compiles one kernel at a time, so it is dealt out to several processes.
-# With subgroups of 32, the kernels that use none come from the cache.
+# With subgroups of 32, the kernels that use none come from the cache. Short of the exhaustive
+# run, each shard meets only one of the two drivers.
 set(shards 4)
 foreach(number RANGE 1 ${shards})
   math(EXPR index "${number} - 1")
   set(shard GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
-  opencl_run(conformance_pocl_${number} pocl conformance FILTER * ENV ${shard})
+  set(on_pocl "")
+  set(on_intel64 "")
+  set(on_intel32 EXHAUSTIVE)
+  if(number GREATER 2)
+    set(on_pocl EXHAUSTIVE)
+  else()
+    set(on_intel64 EXHAUSTIVE)
+  endif()
+  opencl_run(conformance_pocl_${number} pocl conformance ${on_pocl} FILTER * ENV ${shard})
   foreach(width 64 32)
-    opencl_run(conformance_intel${width}_${number} intel conformance FILTER *
+    opencl_run(conformance_intel${width}_${number} intel conformance ${on_intel${width}} FILTER *
       ENV ${shard} ${layer} PRETEND=unvectorised ANYDNN_LIMITS=subgroup=${width})
   endforeach()
   set_tests_properties(conformance_intel32_${number} PROPERTIES DEPENDS conformance_intel64_${number})
