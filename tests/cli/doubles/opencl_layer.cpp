@@ -51,6 +51,7 @@ Part amd() {
   part.answers[CL_DEVICE_WAVEFRONT_WIDTH_AMD] = bytes_of<cl_uint>(32);
   part.answers[CL_DEVICE_TOPOLOGY_AMD] = std::string(24, '\1');
   part.prelude = R"(
+#define __builtin_amdgcn_uicmp(a, b, unequal) sub_group_any((a) != (b))
 #define __builtin_amdgcn_ds_bpermute(byte, value) intel_sub_group_shuffle(value, (uint)(byte) / 4)
 #define __builtin_amdgcn_fence(order, scope)
 #define __builtin_amdgcn_wave_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)

@@ -52,6 +52,15 @@ static int __builtin_amdgcn_ds_bpermute(int byte_address, int word) {
   return meet(doubles::Meeting::Permute, byte_address / 4 % WAVE, word);
 }
 
+/// Only the comparison for inequality. The result has a bit for each lane.
+static unsigned long long __builtin_amdgcn_uicmp(unsigned a, unsigned b, int comparison) {
+  unsigned long long lanes = 0;
+  for (int lane = 0; lane < WAVE; ++lane) {
+    lanes |= (meet(doubles::Meeting::Permute, comparison == 33 ? lane : -1, a != b) & 1ull) << lane;
+  }
+  return lanes;
+}
+
 /// Only the mode of bit masks, which works within 32 lanes.
 static int __builtin_amdgcn_ds_swizzle(int word, int pattern) {
   const int lane = machine->thread % WAVE;
