@@ -38,9 +38,9 @@ class TileSorter {
     const int tile = b_.threads() * kShare;
     Value count = b_.u32(0);
     for (int step = tile / 2; step > 0; step /= 2) {
-      count = select(at(count + (step - 1)) >> kDigitShift <= digit, count + step, count);
+      count = select((at(count + (step - 1)) >> kDigitShift) <= digit, count + step, count);
     }
-    return select(at(count) >> kDigitShift <= digit, count + 1, count);
+    return select((at(count) >> kDigitShift) <= digit, count + 1, count);
   }
 
  private:

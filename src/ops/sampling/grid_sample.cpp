@@ -39,6 +39,7 @@ class GridAxis {
     const std::array<Array, 4> weights = cubic_weights(t);
     const std::array<Array, 4> slopes = with_slopes ? cubic_slopes(t) : std::array<Array, 4>();
     std::vector<Tap> result;
+    result.reserve(weights.size());
     for (int i = 0; i < 4; ++i) {
       result.push_back(tap(clipped(reflected(before + (i - 1))), weights[i],
                            with_slopes ? slopes[i] * scale : Array()));
