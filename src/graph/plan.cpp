@@ -33,9 +33,12 @@ std::vector<const Operand*> buffers_of(const Task& task) {
 
 Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
     : device_(device), options_(options), slots_(trace.slots) {
-  if (options.fusion) bypass_widening_casts(trace);
   remove_dead_nodes(trace);
-  if (options.fusion) narrow_to_what_is_read(trace);
+  if (options.fusion) {
+    bypass_copies(trace);
+    remove_dead_nodes(trace);
+    narrow_to_what_is_read(trace);
+  }
   checks_indices = std::ranges::any_of(trace.nodes, [](const Node& node) {
     return node.primitive.kind >= PrimitiveKind::Gather &&
            node.primitive.kind <= PrimitiveKind::ScatterAdd;

@@ -8,9 +8,9 @@ namespace anydnn::graph {
 /// Removes the nodes whose results nothing can read.
 void remove_dead_nodes(Trace& trace);
 
-/// Has the readers of a 16-bit tensor's float32 copy read the tensor itself, so that what reaches
-/// memory between two kernels is the narrow one.
-void bypass_widening_casts(Trace& trace);
+/// Has the readers of a temporary copy read its source: the 16-bit tensor behind a float32 one, or
+/// the slices that a stack only puts together again.
+void bypass_copies(Trace& trace);
 
 /// Shrinks maps and matmuls to the part of their result that is read, if that is half or less: the
 /// gradient of one piece of a concatenation, the logits of the last token.

@@ -277,6 +277,13 @@ class Program {
       case 4:
         return compute({a, indices({other[dim]}, size)}, bound, call("index_select"),
                        OF(index_select(x[0], dim, x[1])));
+      case 5:
+        if (size > 8 || a.array.rank() > 4) break;
+        return compute({a}, bound, call("cat of its own slices"), [&](const auto& x) {
+          std::decay_t<decltype(x)> pieces;
+          for (int i = 0; i < size; ++i) pieces.push_back(unsqueeze(select(x[0], dim, i), 0));
+          return cat(pieces, 0);
+        });
       default: break;
     }
     Variable b = tamed(fitting(other, true));

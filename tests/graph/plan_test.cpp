@@ -104,6 +104,17 @@ TEST(Fusion, ComputesOnlyThePartOfAProductThatIsRead) {
   EXPECT_TRUE(all(eq(part, (sum(slice(w, 1, 24, 32), {0}) + 1) * 2)).item<bool>());
 }
 
+TEST(Fusion, SkipsCopiesThatPutATensorTogetherAgain) {
+  const Tensor x = randn({8, 3, 16}), w = eye(48);
+  Tensor y;
+  EXPECT_EQ(launches_of([&] {
+              const Tensor stacked = stack(unbind(x, 1));
+              return y = matmul(reshape(transpose(stacked, 0, 1), {8, 48}), w);
+            }),
+            1);
+  EXPECT_EQ(y.to_vector<float>(), x.to_vector<float>());
+}
+
 // Each layer passes its input on, so the output shows what dropout kept.
 TEST(Fusion, RunsStackedRecurrentLayersSideBySide) {
   constexpr int kSteps = 30;
