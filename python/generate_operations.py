@@ -60,6 +60,7 @@ OWN_DEFAULTS = {
     "hardtanh": {"low": "-1.0", "high": "1.0"},
     "histc": {"bins": "100", "low": "0.0", "high": "0.0"},
     "huber_loss": {"delta": "1.0"},
+    "interpolate": {"mode": "'linear'", "cubic_coefficient": "-0.75", "stretch": "1.0"},
     "leaky_relu": {"negative_slope": "0.01"},
     "kthvalue log_softmax median mode softmax sort topk": {"dim": "-1"},
     "nonzero": {"fill": "-1"},
@@ -82,7 +83,7 @@ CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "embedding_bag": {"mode": ("sum", "mean", "max")},
     "grid_sample": {"mode": RESIZE_MODES, "padding": PAD_MODES[:3]},
     "pad": {"mode": PAD_MODES},
-    "resample resize": {"mode": RESIZE_MODES},
+    "interpolate resample resize": {"mode": RESIZE_MODES},
     "scatter_reduce": {"combination": ("sum", "prod", "mean", "amax", "amin")},
     "rnn rnn_layer stacked_rnn_layer": {"kind": ("tanh", "relu", "lstm", "gru")},
 }

@@ -34,6 +34,19 @@ struct ResampleOptions {
 /// resize() with all the options of PyTorch's interpolate, and its rounding of coordinates.
 Tensor resample(const Tensor& x, const Dims& size, const ResampleOptions& options = {});
 
+struct InterpolateOptions {
+  ResizeMode mode = ResizeMode::Linear;  // or Cubic
+  double cubic_coefficient = -0.75;
+  /// Widens the filter by this factor, against aliasing.
+  double stretch = 1;
+  /// Places outside x then have no weight, where they would repeat its edge.
+  bool exclude_outside = false;
+};
+/// x at the vector of `places` along `dim`, where its elements lie at 0, 1 and so on. This is not
+/// PyTorch's function, but one dimension of ONNX's Resize. The places get no gradient.
+Tensor interpolate(const Tensor& x, int dim, const Tensor& places,
+                   const InterpolateOptions& options = {});
+
 /// `padding` is Constant (zeros), Reflect or Replicate (PyTorch's "border").
 Tensor grid_sample(const Tensor& x, const Tensor& grid, ResizeMode mode = ResizeMode::Linear,
                    PadMode padding = PadMode::Constant, bool align_corners = false);

@@ -121,6 +121,7 @@ std::map<std::string, Arguments> samples() {
       {"masked_scatter", {x, call("gt", {x, 0.5}), y}},
       {"masked_select", {x, call("gt", {x, 0.5})}},
       {"max_unpool", {leaf({1, 1, 2}), integers({2, 0}, {1, 1, 2}), Ints{3}}},
+      {"interpolate", {image, 2, tensor({-0.3, 1.5, 3.25}, {3}), 2, -0.5, 1.5, true}},
       {"resample", {image, Ints{3, 7}, 2, false, true, false, none, 0.7, none}},
       {"scatter_reduce", {x, 1, index, leaf({2, 2}), 1, true}},
       {"unfold", {image, two, one, one, two}},

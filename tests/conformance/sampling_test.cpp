@@ -23,6 +23,16 @@ TEST_P(Sampling, Resampling) {
   check({image}, BOTH(resample(x[0], {4, 7}, {.centred = true})));
 }
 
+TEST_P(Sampling, Interpolation) {
+  const Operands line = {uniform({2, 9, 3}),
+                         array_of({-0.25, 0, 3.5, 6.125, 8.375}, {5}, DType::Float32)};
+  check(line, BOTH(interpolate(x[0], 1, x[1].detach())));
+  check(line, BOTH(interpolate(x[0], -2, x[1].detach(), {Cubic, -0.5, 1, true})));
+  if (coverage() == Coverage::SoftwareDriver) return;
+  check(line, BOTH(interpolate(x[0], 1, x[1].detach(), {.mode = Cubic})));
+  check(line, BOTH(interpolate(x[0], 1, x[1].detach(), {.stretch = 2.5})));
+}
+
 TEST_P(Sampling, Grids) {
   using enum PadMode;
   const Operand image = uniform({2, 2, 4, 5}), grid = uniform({2, 3, 4, 2}, -2, 2);

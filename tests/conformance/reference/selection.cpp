@@ -205,6 +205,26 @@ Array logcumsumexp(const Array& x, int dim) {
   return map(cumsum(exp(x), dim), [](const Number& total) { return log(total); });
 }
 
+Array interpolate(const Array& x, int dim, const Array& places,
+                  const anydnn::InterpolateOptions& options) {
+  const int64_t size = x.size(dim);
+  Dims shape = x.shape();
+  shape[x.axis(dim)] = places.numel();
+  return generate(shape, x.dtype(), [&](Dims at) {
+    const Number place = places[at[x.axis(dim)]].constant();
+    Number total = 0, weights = 0;
+    for (int64_t i = options.exclude_outside ? 0 : -size; i < size * (2 - options.exclude_outside);
+         ++i) {
+      const Number weight =
+          kernel(options.mode, (i - place) / options.stretch, options.cubic_coefficient);
+      at[x.axis(dim)] = std::clamp<int64_t>(i, 0, size - 1);
+      total = total + weight * x.at(at);
+      weights = weights + weight;
+    }
+    return total / weights;
+  });
+}
+
 Array resample(const Array& x, const Dims& size, const anydnn::ResampleOptions& options) {
   Array out = x;
   for (int dim = 2; dim < 4; ++dim) {

@@ -30,6 +30,9 @@ Arrays cummax(const Array& x, int dim);
 Arrays cummin(const Array& x, int dim);
 Array logcumsumexp(const Array& x, int dim);
 
+Array interpolate(const Array& x, int dim, const Array& places,
+                  const anydnn::InterpolateOptions& options = {});
+
 /// These take two spatial dimensions.
 Array resample(const Array& x, const Dims& size, const anydnn::ResampleOptions& options);
 Array grid_sample(const Array& x, const Array& grid, anydnn::ResizeMode mode,
