@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <list>
-#include <memory_resource>
 #include <ranges>
 
+#include "core/stack_memory.h"
 #include "graph/stream.h"
 #include "graph/switches.h"
 
@@ -39,18 +39,9 @@ constexpr int kMostLargeLeaves = 2;
 constexpr int kMostBuilds = 6;
 constexpr uint64_t kCopyLifetime = 128;  // in nodes
 
-/// Lists that last for one call, and seldom outgrow their place on the stack.
-class Scratch : public std::pmr::monotonic_buffer_resource {
- public:
-  Scratch() : monotonic_buffer_resource(bytes_, sizeof bytes_) {}
-
- private:
-  std::byte bytes_[1024];
-};
-
 /// The formulas that an expression is made of, and the stored values that it reads.
 struct Expansion {
-  Scratch scratch;
+  StackMemory scratch;
   std::pmr::vector<const Storage*> steps{&scratch}, leaves{&scratch};
   size_t nodes = 0;
 
@@ -177,7 +168,7 @@ class Formulas::Builder {
   const uint64_t now_;
   const bool for_reduction_;
   bool takes_copies_ = false;
-  Scratch scratch_;
+  StackMemory scratch_;
   std::pmr::list<Built> built_{&scratch_};
 };
 
@@ -204,7 +195,7 @@ void Formulas::append(const Primitive& primitive, std::span<const Argument> outp
   const RoutinePtr* known = single_nodes_.find(key);
   const RoutinePtr routine =
       known ? *known : single_nodes_.add(key, routine_of(primitive, outputs, inputs));
-  Scratch scratch;
+  StackMemory scratch;
   std::pmr::vector<Use> uses(&scratch);
   std::pmr::vector<uint64_t> scalars(&scratch);
   for (std::span<const Argument> arguments : {outputs, inputs}) {
@@ -241,7 +232,7 @@ void Formulas::append(const RoutinePtr& routine, std::span<const Use> uses,
   if (!reads_formula) return stream_.append(routine, uses, scalars);
 
   const bool reduces = !routine->has_anchor && has_node(*routine, PrimitiveKind::Reduce);
-  Scratch scratch;
+  StackMemory scratch;
   std::pmr::vector<Use> actual(uses.begin(), uses.end(), &scratch);
   std::pmr::vector<StoragePtr> copies(uses.size(), &scratch);
   for (size_t i = 0; i < uses.size(); ++i) {

@@ -159,25 +159,27 @@ class Fuser {
     return found == group.accesses.end() ? nullptr : &*found;
   }
 
+  /// Whether one kernel for `a`, which has the node `first`, and `b` would be slower than two.
+  bool is_too_heavy(int first, const Group& a, const Group& b) const {
+    const size_t members = a.members.size() + b.members.size();
+    const int64_t points = a.sizes.product();
+    if ((a.anchor >= 0 || b.anchor >= 0) && points > kSmallProduct) {
+      // What a product reads is stored anyway, and would only slow another's epilogue down.
+      return members > kMaxEpilogueMembers || (a.anchor < 0 && feeds_anchor(first));
+    }
+    const bool follows_large_reduction =
+        a.reduces && points > kLargeReduction && b.sizes.product() < points;
+    return members > kMaxMembers ||
+           (follows_large_reduction && b.members.size() > kMaxMembersAfterLargeReduction);
+  }
+
   /// `second` reads `slot`, which `first` writes, or reads too if they are siblings.
   void try_join(int first, int second, int slot, bool siblings = false) {
     const int a = owner_[first], b = owner_[second];
     if (a == b || !clusters_[a].group || !clusters_[b].group) return;
     const Group &a_group = *clusters_[a].group, &b_group = *clusters_[b].group;
     const bool anchored = a_group.anchor >= 0 || b_group.anchor >= 0;
-    const size_t members = a_group.members.size() + b_group.members.size();
-    const bool is_large_product = anchored && a_group.sizes.product() > kSmallProduct;
-    if (members > (is_large_product ? kMaxEpilogueMembers : kMaxMembers) || (siblings && anchored))
-      return;
-
-    // What a product reads is stored anyway, and would only slow another's epilogue down.
-    if (is_large_product && a_group.anchor < 0 && feeds_anchor(first)) return;
-
-    if (a_group.reduces && a_group.sizes.product() > kLargeReduction &&
-        b_group.sizes.product() < a_group.sizes.product() &&
-        b_group.members.size() > kMaxMembersAfterLargeReduction) {
-      return;
-    }
+    if ((siblings && anchored) || is_too_heavy(first, a_group, b_group)) return;
 
     const Access* a_link = find_access(a_group, first, slot, !siblings);
     const Access* b_link = find_access(b_group, second, slot, false);

@@ -172,7 +172,8 @@ void bypass_copies(Trace& trace) {
     std::optional<Copy> copy = copy_by(writers);
     if (!copy || !is_all_of_temporary(copy->to, trace) || !copy->to.layout.is_dense()) continue;
     const std::vector<Node*>& changes = uses[copy->from.slot].writers;
-    if (!changes.empty() && changes.back() >= writers[0]) continue;
+    const auto change = std::ranges::lower_bound(changes, writers[0]);
+    if (change != changes.end() && *change <= reads.back().node) continue;
 
     Layout &from = copy->from.layout, &to = copy->to.layout;
     Dims kinds = Dims::filled(to.rank(), 0);

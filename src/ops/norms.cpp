@@ -130,7 +130,9 @@ Array batch_norm_training(Forward& call) {
   }
   call.more_outputs = {centre.reshape({x.size(1)}), rstd.reshape({x.size(1)})};
   const Array scale = scaled(rstd, per_channel(call.optional(1), x));
-  return affine(centred(x, centre), scale, per_channel(call.optional(2), x), x.dtype);
+  // A result that is held as a formula would have to be stored when the optimiser changes the bias.
+  const Array bias = call.has(2) ? clone(per_channel(call.array(2), x)) : Array();
+  return affine(centred(x, centre), scale, bias, x.dtype);
 }
 
 /// One pass for two sums, which are also the parameters' gradients, and one for the input's.

@@ -27,9 +27,7 @@ class Activation : public testing::Test {
     Device().synchronize();  // before anything has used it
   }
 
-  Tensor activation(const Tensor& x) const {
-    return relu(batch_norm(x, {}, {}, {}, bias_, true));
-  }
+  Tensor activation(const Tensor& x) const { return relu(batch_norm(x, {}, {}, {}, bias_, true)); }
   static Tensor pooled(const Tensor& y) { return avg_pool(y, {.kernel = {8}}); }
   Tensor used_activation() const {
     Tensor y = activation(x_);
@@ -61,6 +59,13 @@ TEST_F(Activation, KeepsItsValuesWhenItsInputsChange) {
     EXPECT_LT(largest_difference(y, stored_), 1e-5);
     copy_(input, kept);
   }
+}
+
+TEST_F(Activation, StaysWithoutMemoryWhenItsParametersAreUpdated) {
+  const Tensor y = used_activation();
+  const int64_t before = bytes_in_use();
+  add_(bias_, 1);
+  EXPECT_EQ(bytes_in_use(), before);
 }
 
 TEST_F(Activation, IsStoredIfItIsUsedOften) {
