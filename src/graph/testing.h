@@ -10,9 +10,6 @@ void set_guarded(bool enabled);
 /// Turns fusion off, as ANYDNN_DISABLE=fusion does.
 void set_unfused(bool enabled);
 
-/// Has a hot plan wait for vendor libraries to load, instead of going on with the built-in kernels.
-void set_waits_for_libraries(bool enabled);
-
 /// Has new plans give every task that they can to a vendor library, however small or slow.
 void set_prefers_libraries(bool enabled);
 
