@@ -12,24 +12,14 @@ endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/integrations/torch/ DESTINATION shim OPTIONAL
   FILES_MATCHING PATTERN *.cpp PATTERN *.h)
 
-# A wheel cannot hold links, so each bundled library keeps only the name that it is loaded by.
-install(CODE [[
-  file(GLOB libraries ${CMAKE_INSTALL_PREFIX}/lib/anydnn/*)
-  foreach(library IN LISTS libraries)
-    if(IS_SYMLINK ${library})
-      file(REAL_PATH ${library} contents)
-      file(RENAME ${contents} ${library})
-    endif()
-  endforeach()
-]])
+set(bundling ${CMAKE_CURRENT_LIST_DIR}/bundling.cmake)
+install(SCRIPT ${bundling} CODE [[replace_links(${CMAKE_INSTALL_PREFIX}/lib/anydnn)]])
 
 # The licences of the code that it carries.
-foreach(name fmt glslang spirv-tools libhwy xxhash nlohmann_json cli11 dlpack)
-  file(GLOB record ${PROJECT_SOURCE_DIR}/.deps/build/conda-meta/${name}-[0-9]*.json)
-  file(READ ${record} json)
-  string(JSON unpacked GET "${json}" extracted_package_dir)
-  install(DIRECTORY ${unpacked}/info/licenses/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/${name}
-    OPTIONAL)
+include(${bundling})
+foreach(name ${bundled_packages} cli11)
+  find_licences(${name} licences)
+  install(DIRECTORY ${licences}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/${name} OPTIONAL)
 endforeach()
 file(GLOB licence ${NB_DIR}-*.dist-info/LICENSE ${NB_DIR}-*.dist-info/licenses/LICENSE)
 install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/nanobind)
