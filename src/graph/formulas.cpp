@@ -139,9 +139,8 @@ class Formulas::Builder {
     return suits && now_ - formula.copy_time <= kCopyLifetime ? formula.copy.lock() : nullptr;
   }
 
-  /// The ordinary storage that stands for `storage`. It lasts as long as the builder.
+  /// The ordinary storage that stands for a formula. It lasts as long as the builder.
   const StoragePtr& step(const StoragePtr& storage) {
-    if (!storage->formula) return storage;
     const auto known = std::ranges::find(built_, storage.get(), &Built::first);
     if (known != built_.end()) return known->second;
     StoragePtr values = takes_copies_ ? copy_of(*storage->formula) : nullptr;
@@ -156,7 +155,7 @@ class Formulas::Builder {
     std::pmr::vector<Use> uses(&scratch_);
     uses.reserve(formula.ports.size());
     for (const auto& [storage, offset] : formula.ports) {
-      uses.push_back({storage ? &step(storage) : &target, offset});
+      uses.push_back({!storage ? &target : storage->formula ? &step(storage) : &storage, offset});
     }
     stream_.append(formula.routine, uses, formula.scalars);
     ++formula.builds;

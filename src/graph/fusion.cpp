@@ -76,6 +76,19 @@ class Fuser {
     }
   }
 
+  /// Where a result is stored anyway, its narrower copy is cheapest to make at once.
+  void join_narrowing_casts() {
+    for (int node = 0; node < count(); ++node) {
+      for (int consumer : dependencies_[node].consumers | std::views::take(kMaxMembers)) {
+        const auto& [primitive, outputs, inputs] = trace_.nodes[consumer];
+        if (primitive.kind == PrimitiveKind::Map && primitive.map == MapOp::Copy &&
+            size_of(outputs[0].dtype) < size_of(inputs[0].dtype)) {
+          try_join(node, consumer, output_slot(node));
+        }
+      }
+    }
+  }
+
   /// Going backward ties a node to its consumers before its producers, so that the first steps of
   /// a backward pass are not pulled into the forward pass and then kept in memory.
   void join_consumers() {
@@ -278,6 +291,7 @@ std::vector<OrderedTask> fuse(const Trace& trace, const FusionOptions& options) 
   Fuser fuser(trace, options);
   if (options.enabled) {
     fuser.join_private_temporaries();
+    fuser.join_narrowing_casts();
     fuser.join_consumers();
     fuser.join_readers_of_one_input();
   }

@@ -85,8 +85,8 @@ TEST(Fusion, JoinsTheForwardAndBackwardPassesOverLogits) {
 
 TEST(Fusion, UpdatesManySmallTensorsInFewLaunches) {
   if (!runs_kernels()) GTEST_SKIP() << "the cpu device launches nothing";
-  std::vector<Tensor> tensors;
-  for (int i = 0; i < 40; ++i) tensors.push_back(full({3 + 50 * i}, i));
+  std::vector<Tensor> tensors(40);
+  for (int i = 0; i < 40; ++i) tensors[i] = full({3 + 50 * i}, i);
   const Counters cost = cost_of([&] {
     for (int i = 0; i < 40; ++i) add_(tensors[i], 2 * i);
   });
@@ -160,8 +160,8 @@ INSTANTIATE_TEST_SUITE_P(, Loop, testing::Values(1, 97, 700, 2500));
 
 TEST(Plans, ATrainingLoopIsCutAfterItsUpdates) {
   if (runs_kernels()) GTEST_SKIP() << "every device has the same tape, and a driver is slow";
-  std::vector<Tensor> weights;
-  for (int i = 0; i < 10; ++i) weights.push_back(eye(4 + 4 * i));
+  std::vector<Tensor> weights(10);
+  for (int i = 0; i < 10; ++i) weights[i] = eye(4 + 4 * i);
   const auto train = [&](int rounds) {
     for (int round = 0; round < rounds; ++round) {
       std::vector<Tensor> changes;
