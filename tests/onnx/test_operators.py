@@ -159,6 +159,14 @@ def test_integers_stay_exact():
     check("Cast", [np.float32([0.5, -0.0, np.nan])], to=9)
 
 
+def test_quantised_products_are_exact():
+    a, b = np.random.default_rng(0).integers(200, 256, (2, 3, 700), np.uint8)
+    model, inputs = single_node("MatMulInteger", [a], [b.T, np.uint8(1), np.uint8([0, 2, 3])])
+    expected = (np.int32(a) - 1) @ (np.int32(b.T) - np.int32([0, 2, 3]))
+    assert_agree(session_for(model).run(None, inputs), [expected])
+    check("DynamicQuantizeLinear", [np.zeros(4, np.float32)], outputs=3)
+
+
 def test_infinity_and_nan():
     x = np.float32([np.inf, -np.inf, np.nan, 0, -100, 100])
     for operator in ["Relu", "Softplus", "Sigmoid", "Tanh", "Abs", "Elu", "LeakyRelu", "IsInf"]:

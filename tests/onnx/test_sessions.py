@@ -174,6 +174,11 @@ def test_float16_is_an_option():
         assert_agree(session.run(None, inputs), cpu_session(NETWORK).run(None, inputs))
 
 
+def test_the_autocast_of_the_calling_thread_does_not_reach_the_model():
+    with anydnn.autocast(anydnn.bfloat16):
+        compare(PRODUCT, {"x": normal(2, 4)})
+
+
 @pytest.mark.sample
 def test_values_stay_on_the_device_between_sessions():
     first = session_for(PRODUCT)

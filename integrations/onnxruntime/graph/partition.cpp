@@ -45,9 +45,12 @@ std::vector<Handle> Partition::run(const std::vector<Handle>& inputs) {
   const Contents contents = contents_of(inputs);
   Specialization& kept = specialization_for(inputs, contents);
   std::optional<std::vector<Handle>> outputs = repeat(kept, inputs);
-  if (!outputs) {
-    outputs =
-        kept.is_repeatable ? record(kept, inputs, contents) : evaluate(kept, inputs, contents);
+  try {
+    if (!outputs && kept.is_repeatable) outputs = record(kept, inputs, contents);
+    if (!outputs) outputs = evaluate(kept, inputs, contents);
+  } catch (...) {
+    anydnn_device_synchronize(device_);  // so that no later run is blamed for this one's indices
+    throw;
   }
   check(kept.may_fault ? anydnn_device_synchronize(device_) : anydnn_device_flush(device_));
   return *outputs;

@@ -85,35 +85,6 @@ const char* dropout_refusal(const Node& node, anydnn_device*) {
   return may_train ? "training is not implemented" : nullptr;
 }
 
-/// A scale or zero point, which is for the whole of x, for each of its slices, or for each block.
-Tensor quantization_parameter(const Call& call, int input) {
-  const Tensor parameter = cast(call[input], ANYDNN_FLOAT32);
-  if (parameter.numel() == 1) return reshape(parameter, {});
-  const int dim = call.axis(1);
-  const int64_t block = call.node.integer("block_size");
-  if (block == 0) return along(parameter, dim, call[0].rank());
-  return take(parameter, dim, run("floor_divide", {counting(call[0].size(dim)), block}));
-}
-
-Tensor quantize(Call& call) {
-  Tensor levels = run("round", {cast(call[0], ANYDNN_FLOAT32) / quantization_parameter(call, 1)});
-  if (call[2]) levels = levels + quantization_parameter(call, 2);
-  const int64_t count = int64_t{1} << 8 * size_of(call.output_type());
-  const int64_t least = call.output_type() == ANYDNN_UINT8 ? 0 : -count / 2;
-  return run("clamp", {levels, least, least + count - 1});
-}
-
-const char* quantize_refusal(const Node& node, anydnn_device*) {
-  const bool is_plain = node.inputs[1].dtype == ANYDNN_FLOAT32 && node.integer("precision") <= 1;
-  return is_plain ? nullptr : "a division in another type than float32 is not implemented";
-}
-
-Tensor dequantize(Call& call) {
-  const Tensor levels = cast(call[0], ANYDNN_FLOAT32);
-  return (call[2] ? levels - quantization_parameter(call, 2) : levels) *
-         quantization_parameter(call, 1);
-}
-
 double alpha(const Call& call, double otherwise) { return call.node.real("alpha", otherwise); }
 Tensor same(Call& call) { return call[0]; }
 
@@ -217,10 +188,8 @@ const Family kActivations = {
 const Family kConversions = {
     {"Cast", 6, same},  // as every output is cast to its declared type
     {"CastLike", 15, same},
-    {"DequantizeLinear", 10, dequantize},
     {"Dropout", 7, dropout, kKeepsHalf, dropout_refusal},
     {"Identity", 1, same, kKeepsHalf},
-    {"QuantizeLinear", 10, quantize, 0, quantize_refusal},
 };
 
 }  // namespace

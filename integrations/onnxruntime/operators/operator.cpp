@@ -72,7 +72,9 @@ anydnn_dtype Call::output_type() const {
 }
 
 anydnn_dtype Call::factor_type() const {
-  return float16 && output_type() == ANYDNN_FLOAT32 ? ANYDNN_FLOAT16 : output_type();
+  const auto is_known = [](const Tensor& x) { return !x || x.is_constant(); };
+  const bool narrows = float16 && !std::ranges::all_of(inputs, is_known);  // folding costs no time
+  return narrows && output_type() == ANYDNN_FLOAT32 ? ANYDNN_FLOAT16 : output_type();
 }
 
 Family::Family(std::initializer_list<Operator> operators) {

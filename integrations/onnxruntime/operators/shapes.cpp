@@ -91,6 +91,7 @@ Tensor expand(Call& call) {
   if (sizes.size() < own.size()) sizes = joined(Ints(own.size() - sizes.size(), 1), sizes);
   for (size_t back = 1; back <= own.size(); ++back) {
     int64_t& size = sizes[sizes.size() - back];
+    if (size < 0) fail("cannot expand to " + text(call[1].ints()));
     if (size == 1) size = own[own.size() - back];
   }
   return run("expand", {call[0], sizes});

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "operators/operator.h"
+
 namespace anydnn_ort {
 namespace {
 
@@ -124,7 +126,7 @@ Node read_node(const OrtNode* source) {
             .version = ask<int>(api->Node_GetSinceVersion, source),
             .inputs = read_ports(inputs_of(source)),
             .outputs = read_ports(outputs_of(source))};
-  if (!node.domain.empty()) return node;
+  if (!operator_for(node)) return node;
   for (const OrtOpAttr* attribute :
        list_of<OrtOpAttr>(api->Node_GetNumAttributes, api->Node_GetAttributes, source)) {
     node.attributes.push_back(read_attribute(attribute));

@@ -45,6 +45,8 @@ class Evaluation {
 
   anydnn_device* device_;
   Constants& constants_;
+  /// The thread's setting, which is not meant for the model.
+  anydnn_dtype autocast_ = anydnn_autocast();
   /// Large constants whose copies on the host are let go at the end.
   std::vector<Tensor> bulky_;
 };

@@ -162,11 +162,13 @@ double Tensor::real() const {
 
 Evaluation::Evaluation(anydnn_device* device, Constants& constants)
     : device_(device), constants_(constants) {
+  anydnn_set_autocast(ANYDNN_NO_DTYPE);
   current_evaluation = this;
 }
 
 Evaluation::~Evaluation() {
   for (const Tensor& x : bulky_) x.state().on_host = nullptr;
+  anydnn_set_autocast(autocast_);
   current_evaluation = nullptr;
 }
 

@@ -86,6 +86,8 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         float16: bool = False,
         sess_options: onnxruntime.SessionOptions | None = None,
     ) -> None:
+        if isinstance(device, onnxruntime.SessionOptions):
+            raise TypeError("the second argument is the device: pass sess_options= by name")
         self.device = device if isinstance(device, anydnn.Device) else anydnn.Device(device)
         options = sess_options or onnxruntime.SessionOptions()
         if options.has_providers():
