@@ -255,6 +255,12 @@ typedef struct anydnn_function anydnn_function;
 /// are kept by the function, and read or written where they lie. Numbers and host data are
 /// constants.
 anydnn_status anydnn_recording_begin(anydnn_tensor* const* inputs, size_t input_count);
+/// The same, but the calls do not run: the tensors that they make have no values, the inputs need
+/// none, and a call that could not be repeated fails with ANYDNN_UNSUPPORTED.
+anydnn_status anydnn_recording_begin_dry(anydnn_tensor* const* inputs, size_t input_count);
+/// The storages that the stretch has filled so far and that something still holds, such as another
+/// framework's autograd, each as a vector. Fills `capacity` places, and counts all.
+anydnn_status anydnn_recording_held(anydnn_tensor** vectors, size_t capacity, size_t* count);
 /// Ends the recording even if it fails. Outputs may be null. `keys` lists the random keys that were
 /// used but not drawn from anydnn_random_key() within it. ANYDNN_UNSUPPORTED says that the stretch
 /// cannot be repeated, for example because it read a tensor; its own results are still valid.
@@ -269,6 +275,8 @@ void anydnn_recording_cancel(void);
 anydnn_status anydnn_function_call(anydnn_function* function, anydnn_tensor* const* inputs,
                                    size_t input_count, const int64_t* keys, size_t key_count,
                                    anydnn_tensor** outputs, size_t output_count, bool* ran);
+/// Marks the inputs that a call reads, writes or returns. Null may stand for the others.
+anydnn_status anydnn_function_uses(anydnn_function* function, bool* used, size_t input_count);
 /// Accepts null.
 void anydnn_function_release(anydnn_function* function);
 

@@ -9,10 +9,10 @@ namespace {
 
 static_assert(sizeof(Argument) == sizeof(anydnn_value));
 
-using Handles = c10::SmallVector<anydnn_tensor*, 16>;
+using FewHandles = c10::SmallVector<anydnn_tensor*, 16>;
 
-Handles handles_of(std::span<const Array> arrays, size_t count) {
-  Handles handles(count, nullptr);
+FewHandles handles_of(std::span<const Array> arrays, size_t count) {
+  FewHandles handles(count, nullptr);
   std::ranges::transform(arrays, handles.begin(), &Array::handle);
   return handles;
 }
@@ -85,7 +85,7 @@ Array Op::run(List arguments) const {
 }
 
 Arrays Op::all(List arguments, size_t count) const {
-  Handles outputs(count);
+  FewHandles outputs(count);
   check(anydnn_call(op_, arguments.data(), arguments.size(), outputs.data(), count, nullptr));
   return Arrays(outputs.begin(), outputs.end());
 }
@@ -97,7 +97,7 @@ Arrays Op::backward(List arguments, std::span<const bool> needed, std::span<cons
     flags[i] = needed[i] && arguments[i].pointer != nullptr;
   }
   const size_t count = std::max(outputs.size(), gradients.size());
-  Handles results(arguments.size());
+  FewHandles results(arguments.size());
   check(anydnn_backward(op_, arguments.data(), arguments.size(), flags.data(),
                         handles_of(outputs, count).data(), handles_of(gradients, count).data(),
                         count, results.data()));

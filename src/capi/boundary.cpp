@@ -49,9 +49,9 @@ anydnn_device* handle_for(Device device) {
 }
 
 std::vector<Tensor> tensors_of(anydnn_tensor* const* handles, size_t count, const char* name) {
-  std::vector<Tensor> tensors;
-  for (const anydnn_tensor* handle : checked(handles, count, name))
-    tensors.push_back(optional_tensor(handle));
+  const std::span given = checked(handles, count, name);
+  std::vector<Tensor> tensors(count);
+  std::ranges::transform(given, tensors.begin(), optional_tensor);
   return tensors;
 }
 

@@ -33,6 +33,27 @@ anydnn_status anydnn_recording_begin(anydnn_tensor* const* inputs, size_t input_
   });
 }
 
+anydnn_status anydnn_recording_begin_dry(anydnn_tensor* const* inputs, size_t input_count) {
+  return guarded(__func__, [&] {
+    recording = std::make_unique<ops::Recording>(arrays_of(inputs, input_count, "inputs"),
+                                                 graph::Draft::Mode::Dry);
+  });
+}
+
+anydnn_status anydnn_recording_held(anydnn_tensor** vectors, size_t capacity, size_t* count) {
+  return guarded(__func__, [&] {
+    require(recording != nullptr, "this thread is not recording");
+    const std::span places = checked(vectors, capacity, "vectors");
+    checked(count, "count");
+    std::vector<Tensor> held;
+    for (ops::Array& vector : recording->recorder().held()) {
+      held.push_back(ops::wrap(std::move(vector)));
+    }
+    hand_over(held, places);
+    *count = held.size();
+  });
+}
+
 anydnn_status anydnn_recording_end(anydnn_tensor* const* outputs, size_t output_count,
                                    const int64_t* keys, size_t key_count,
                                    anydnn_function** function) {
@@ -54,12 +75,22 @@ anydnn_status anydnn_function_call(anydnn_function* function, anydnn_tensor* con
     const ops::RecordedFunction& recorded = checked(function, "function").function;
     const std::span places = checked(outputs, output_count, "outputs");
     checked(ran, "ran");
-    require(output_count == recorded.output_count(), "the function has {} outputs, not {}",
-            recorded.output_count(), output_count);
+    require(output_count == recorded.lowered().output_count(),
+            "the function has {} outputs, not {}", recorded.lowered().output_count(), output_count);
     auto results =
         recorded.call(arrays_of(inputs, input_count, "inputs"), checked(keys, key_count, "keys"));
     if (results) hand_over(*results, places);
     *ran = results.has_value();
+  });
+}
+
+anydnn_status anydnn_function_uses(anydnn_function* function, bool* used, size_t input_count) {
+  return guarded(__func__, [&] {
+    const ops::Function& lowered = checked(function, "function").function.lowered();
+    const std::span places = checked(used, input_count, "used");
+    require(input_count == lowered.input_count(), "the function has {} inputs, not {}",
+            lowered.input_count(), input_count);
+    for (size_t i = 0; i < input_count; ++i) places[i] = lowered.uses(i);
   });
 }
 

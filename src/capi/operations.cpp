@@ -2,6 +2,7 @@
 #include <forward_list>
 
 #include "capi/arguments.h"
+#include "core/stack_memory.h"
 #include "tensor/history.h"
 
 using namespace anydnn;
@@ -44,8 +45,9 @@ class Converted {
     }
   }
 
-  std::vector<ops::Value> values_;
-  std::forward_list<Dims> lists_;
+  StackMemory memory_;
+  std::pmr::vector<ops::Value> values_{&memory_};
+  std::pmr::forward_list<Dims> lists_{&memory_};
 };
 
 std::vector<uint8_t> flags_of(const bool* needed, size_t count) {

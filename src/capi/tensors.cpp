@@ -31,16 +31,18 @@ anydnn_status anydnn_tensor_read(const anydnn_tensor* tensor, anydnn_dtype type,
 
 anydnn_status anydnn_tensor_describe(const anydnn_tensor* tensor, anydnn_tensor_info* info) {
   return guarded(__func__, [&] {
-    const Tensor& x = tensor_of(tensor);
-    checked(info, "info") = {.device = handle_for(x.device()),
-                             .dtype = static_cast<anydnn_dtype>(x.dtype()),
+    const TensorImpl& x = *tensor_of(tensor).impl();
+    checked(info, "info") = {.device = handle_for(Device(*x.device)),
+                             .dtype = static_cast<anydnn_dtype>(x.dtype),
                              .rank = x.rank(),
-                             .offset = x.offset(),
-                             .storage_id = reinterpret_cast<uintptr_t>(x.impl()->storage.get()),
-                             .storage_bytes = x.impl()->storage->bytes,
-                             .requires_grad = x.requires_grad()};
-    std::ranges::copy(x.shape(), info->shape);
-    std::ranges::copy(x.strides(), info->strides);
+                             .offset = x.layout.offset,
+                             .storage_id = reinterpret_cast<uintptr_t>(x.storage.get()),
+                             .storage_bytes = x.storage->bytes,
+                             .requires_grad = ops::requires_grad(x)};
+    for (int dim = 0; dim < x.rank(); ++dim) {
+      info->shape[dim] = x.layout.sizes[dim];
+      info->strides[dim] = x.layout.strides[dim];
+    }
   });
 }
 

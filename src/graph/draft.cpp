@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "core/fail.h"
 #include "graph/tape.h"
 
 namespace anydnn::graph {
@@ -13,6 +14,12 @@ namespace {
 constexpr size_t kMostDeferredNodes = 1 << 13, kMostNodes = 1 << 20;
 
 thread_local Draft* current_draft = nullptr;
+
+std::exception_ptr never_computed() {
+  static const auto& error = *new std::exception_ptr(std::make_exception_ptr(
+      Error(ErrorKind::InvalidArgument, "a tensor that a dry recording made has no values")));
+  return error;
+}
 
 /// Which input of a primitive is its random key, or -1.
 int key_position(const Primitive& primitive) {
@@ -38,6 +45,12 @@ void Draft::refuse(const char* reason) {
   if (!draft) return;
   if (draft->defers()) throw Interrupted();  // NOLINT(*-exception-baseclass)
   if (!draft->refusal_) draft->refusal_ = reason;
+  if (!draft->runs()) draft->check_repeatable();
+}
+
+void Draft::check_repeatable() const {
+  if (!refusal_) return;
+  fail(ErrorKind::Unsupported, "the recording cannot be repeated, because it {}", refusal_);
 }
 
 int Draft::slot_of(const StoragePtr& storage, Origin origin) {
@@ -45,6 +58,7 @@ int Draft::slot_of(const StoragePtr& storage, Origin origin) {
   if (is_new) {
     const bool keeps = origin == Origin::Earlier || origin == Origin::Uploaded;
     if (keeps && defers()) refuse("uses a tensor that it was not given");
+    if (origin == Origin::Made && mode_ == Mode::Dry) storage->failure = never_computed();
     slots_.push_back(
         {origin, storage, keeps ? storage : nullptr, &storage->device, storage->bytes});
   }
@@ -65,6 +79,7 @@ Operand Draft::operand_of(const Argument& argument, bool is_output) {
       slot.is_suggested = slot.origin == Origin::Made && (*argument.storage)->watched;
     }
     slot.last_node = static_cast<int>(nodes_.size());
+    slot.type = argument.dtype;
     slot.is_written |= is_output;
     slot.first = std::min(slot.first, operand.layout.offset);
     slot.end = std::max(slot.end, operand.layout.end());

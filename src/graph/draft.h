@@ -13,7 +13,8 @@ class Draft {
  public:
   enum class Mode : uint8_t {
     Runs,    // the primitives go to the tape too
-    Defers,  // they do not, and what cannot wait throws Interrupted
+    Dry,     // they do not, so what they make has no contents, and a refusal is an error at once
+    Defers,  // the same for one operation, but a refusal throws Interrupted
   };
   /// No Error, so that it passes through every operation.
   struct Interrupted {};
@@ -26,6 +27,7 @@ class Draft {
     StoragePtr kept;                 // if it is earlier or uploaded
     runtime::Device* device;
     uint64_t bytes;
+    DType type = DType::UInt8;
     bool is_written = false;
     bool is_suggested = false;           // as a formula
     bool is_result = false;              // for the caller to set
@@ -55,9 +57,10 @@ class Draft {
   /// Says that this thread is about to do something that no draft can repeat.
   static void refuse(const char* reason);
 
+  bool runs() const { return mode_ == Mode::Runs; }
   bool defers() const { return mode_ == Mode::Defers; }
-  /// Null unless refuse() was called.
-  const char* refusal() const { return refusal_; }
+  /// Throws ErrorKind::Unsupported if refuse() was called.
+  void check_repeatable() const;
   size_t node_count() const { return nodes_.size(); }
   std::vector<Slot>& slots() { return slots_; }
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "graph/draft.h"
+#include "graph/recycled.h"
 #include "graph/stream.h"
 #include "graph/switches.h"
 
@@ -33,7 +34,7 @@ bool clobbers(const Argument& output, const Argument& input) {
 }
 
 void finish(Stream& stream, runtime::Device& device) {
-  stream.flush();
+  stream.flush_to_wait();
   device.wait();
   stream.raise_errors();
 }
@@ -60,7 +61,7 @@ void append(Stream& stream, Primitive primitive, std::span<const Argument> outpu
   primitive.deterministic = switches().deterministic;
   if (Draft* draft = Draft::current()) {
     draft->note(primitive, outputs, inputs);
-    if (draft->defers()) return;
+    if (!draft->runs()) return;
   }
   stream.formulas.append(primitive, outputs, inputs);
   for (const Argument& written : outputs) count_write(**written.storage);
@@ -78,7 +79,7 @@ StoragePtr blank_storage(runtime::Device& device, uint64_t bytes) {
          "allocation",
          device.info().id, bytes, device.capabilities().largest_allocation);
   }
-  return std::make_shared<Storage>(device, bytes);
+  return make_recycled<Storage>(device, bytes);
 }
 
 }  // namespace
@@ -138,7 +139,7 @@ void download(const StoragePtr& storage, uint64_t offset, std::span<std::byte> t
   Stream& stream = Stream::of(storage->device);
   std::scoped_lock lock(stream.mutex);
   stream.formulas.settle(storage);
-  stream.flush();
+  stream.flush_to_wait();
   if (storage->address.memory && !target.empty()) {
     storage->device.download(storage->address + offset, target);
   } else {

@@ -11,10 +11,28 @@ namespace anydnn::graph {
 namespace {
 
 constexpr size_t kMaxPlans = 256;
+/// In nodes. A shorter one is recorded in about the time of two more submissions.
+constexpr int64_t kShortestStep = 256;
 /// The tape keeps uploads alive, so it runs early when they pile up.
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
 
 }  // namespace
+
+bool HeadStart::is_due_before(const Routine& routine) {
+  const bool is_due = routine.has_anchor && nodes_ >= marks_[0];
+  if (is_due) marks_[0] = std::exchange(marks_[1], INT64_MAX);
+  nodes_ += std::ssize(routine.nodes);
+  return is_due;
+}
+
+void HeadStart::note_wait() {
+  if (nodes_ == 0) return;
+  const bool repeats = nodes_ == last_step_ && nodes_ >= kShortestStep && nodes_ < Tape::kWindow;
+  // The first cut serves a host that is faster than the device, and the second a slower one.
+  marks_[0] = repeats ? nodes_ / 5 : INT64_MAX;
+  marks_[1] = repeats ? nodes_ / 4 * 3 : INT64_MAX;
+  last_step_ = std::exchange(nodes_, 0);
+}
 
 Stream& Stream::of(runtime::Device& device) {
   thread_local Stream* last = nullptr;
@@ -32,12 +50,19 @@ Stream& Stream::of(runtime::Device& device) {
 void Stream::append(const Primitive& primitive, std::span<const Argument> outputs,
                     std::span<const Argument> inputs) {
   tape_.append(primitive, outputs, inputs);
-  while (tape_.is_full()) run(tape_.choose_cut());
+  run_what_is_due();
 }
 
 void Stream::append(const RoutinePtr& routine, std::span<const Use> uses,
                     std::span<const uint64_t> scalars) {
   tape_.append(routine, uses, scalars);
+  run_what_is_due();
+}
+
+void Stream::run_what_is_due() {
+  const int last = tape_.size() - 1;
+  // The cpu device works on the recording thread, so it would gain nothing.
+  if (head_start_.is_due_before(tape_.routine(last)) && device_.gpu()) run(last);
   while (tape_.is_full()) run(tape_.choose_cut());
 }
 
@@ -57,6 +82,11 @@ void Stream::allocate(Storage& storage) {
 void Stream::flush() {
   formulas.settle_unused();
   run(tape_.size());
+}
+
+void Stream::flush_to_wait() {
+  flush();
+  head_start_.note_wait();
 }
 
 std::exception_ptr Stream::missing_contents(int record) const {
@@ -80,7 +110,7 @@ void Stream::run(int count) {
   bytes_allocated_early_ = 0;
   const int later = tape_.size() - count;
   while ((count = tape_.size() - later) > 0) {
-    int ready = has_skipped_ ? 0 : count;
+    int ready = 0;
     while (ready < count && !missing_contents(ready)) ++ready;
     ready == 0 ? give_up_first(missing_contents(0)) : run_or_split(ready);
   }
@@ -122,7 +152,6 @@ void Stream::give_up_first(const std::exception_ptr& reason) {
 }
 
 void Stream::skip_first(const std::exception_ptr& reason) {
-  has_skipped_ = true;
   if (!error_) error_ = reason;
   const Routine::Port* port = tape_.routine(0).ports.data();
   for (const Binding& binding : tape_.bindings(0)) {

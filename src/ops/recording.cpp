@@ -42,8 +42,8 @@ std::optional<std::vector<Tensor>> RecordedFunction::call(ArrayList inputs,
   return outputs;
 }
 
-Recording::Recording(ArrayList inputs)
-    : start_(state_outside_recordings()), recorder_(inputs, graph::Draft::Mode::Runs) {}
+Recording::Recording(ArrayList inputs, graph::Draft::Mode mode)
+    : start_(state_outside_recordings()), recorder_(inputs, mode) {}
 
 RecordedFunction Recording::finish(ArrayList outputs, std::span<const int64_t> keys) {
   RecordedFunction recorded;
@@ -149,7 +149,7 @@ std::vector<Tensor> Recorded::operator()(const std::vector<Tensor>& inputs) cons
             "backward() within it and return detached tensors");
   }
   ops::RecordedFunction function = recording.finish(arrays_of(outputs), {});
-  if (recording.changed_state()) return outputs;
+  if (recording.recorder().changed_state()) return outputs;
   lock.lock();
   state_->variants.push_back({context, std::move(function)});
   return outputs;

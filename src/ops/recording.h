@@ -10,7 +10,7 @@ class RecordedFunction {
  public:
   /// Nothing, if the inputs do not fit. `keys` replace those that Recording::finish() was given.
   std::optional<std::vector<Tensor>> call(ArrayList inputs, std::span<const int64_t> keys) const;
-  size_t output_count() const { return function_.output_count(); }
+  const Function& lowered() const { return function_; }
 
  private:
   friend class Recording;
@@ -26,14 +26,14 @@ class RecordedFunction {
   std::vector<KeySource> key_sources_;
 };
 
-/// While it lives, this thread's operations run as usual, and are also taken down.
+/// While it lives, this thread's operations are taken down.
 class Recording {
  public:
-  explicit Recording(ArrayList inputs);
+  explicit Recording(ArrayList inputs, graph::Draft::Mode mode = graph::Draft::Mode::Runs);
 
   /// `keys` are the random keys that did not come from the library's generator since the start.
   RecordedFunction finish(ArrayList outputs, std::span<const int64_t> keys);
-  bool changed_state() { return recorder_.changed_state(); }
+  Recorder& recorder() { return recorder_; }
 
  private:
   const RandomState start_;

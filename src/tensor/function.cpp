@@ -1,9 +1,9 @@
 #include "tensor/function.h"
 
 #include <algorithm>
-#include <memory_resource>
 #include <unordered_map>
 
+#include "core/stack_memory.h"
 #include "graph/switches.h"
 
 namespace anydnn::ops {
@@ -11,15 +11,6 @@ namespace {
 
 using Origin = graph::Draft::Origin;
 using Slot = graph::Draft::Slot;
-
-/// Memory for the lists of one call, which seldom outgrow it.
-class Scratch : public std::pmr::monotonic_buffer_resource {
- public:
-  Scratch() : monotonic_buffer_resource(bytes_, sizeof bytes_) {}
-
- private:
-  std::byte bytes_[2048];
-};
 
 bool is_given(const Array* array) { return array != nullptr && array->defined(); }
 
@@ -33,7 +24,8 @@ Array without_storage(const Array* array) {
 bool Function::fits(ArrayList inputs) const {
   if (graph::switches().deterministic != is_deterministic_) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [then, owner] = inputs_[i];
+    const auto& [then, owner, is_used] = inputs_[i];
+    if (!is_used && !is_given(inputs[i])) continue;
     if (is_given(inputs[i]) != then.defined()) return false;
     if (!then.defined()) continue;
     const Array& now = *inputs[i];
@@ -41,9 +33,10 @@ bool Function::fits(ArrayList inputs) const {
         now.layout.strides != then.layout.strides) {
       return false;
     }
-    if (owner != i && (now.storage != inputs[owner]->storage ||
-                       now.layout.offset - then.layout.offset !=
-                           inputs[owner]->layout.offset - inputs_[owner].array.layout.offset)) {
+    if (owner != i && is_given(inputs[owner]) &&
+        (now.storage != inputs[owner]->storage ||
+         now.layout.offset - then.layout.offset !=
+             inputs[owner]->layout.offset - inputs_[owner].array.layout.offset)) {
       return false;
     }
   }
@@ -53,7 +46,7 @@ bool Function::fits(ArrayList inputs) const {
 /// Storages that were apart may now be one, as long as it is only read.
 bool Function::writes_to_aliases(ArrayList inputs) const {
   if (written_.empty()) return false;
-  Scratch scratch;
+  StackMemory scratch;
   std::pmr::unordered_map<const graph::Storage*, size_t> writers(written_.size(), &scratch);
   for (size_t number : written_) {
     const bool is_input = number < inputs.size();
@@ -64,7 +57,8 @@ bool Function::writes_to_aliases(ArrayList inputs) const {
     return found != writers.end() && found->second != number;
   };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs_[i].storage == i && clashes(inputs[i]->storage, i)) return true;
+    if (inputs_[i].storage == i && inputs_[i].is_used && clashes(inputs[i]->storage, i))
+      return true;
   }
   for (size_t i = 0; i < kept_.size(); ++i) {
     if (clashes(kept_[i], inputs.size() + i)) return true;
@@ -73,7 +67,7 @@ bool Function::writes_to_aliases(ArrayList inputs) const {
 }
 
 std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> random_keys) const {
-  Scratch scratch;
+  StackMemory scratch;
   std::pmr::vector<graph::StoragePtr> made(&scratch);
   made.reserve(blanks_.size());
   for (const Blank& blank : blanks_)
@@ -151,13 +145,16 @@ Function Recorder::finish(ArrayList outputs) {
   // From the draft's slots to the function's storages. The inputs' slots came first.
   std::vector<int> numbers(slots.size(), -1);
   for (int i = 0, slot = 0; i < function_.inputs_.size(); ++i) {
-    if (function_.inputs_[i].storage == i) numbers[slot++] = i;
+    Function::View& input = function_.inputs_[i];
+    if (input.storage == i) {
+      input.is_used = slots[slot].first_node >= 0 || slots[slot].is_result;
+      numbers[slot++] = i;
+    } else if (input.storage >= 0) {
+      input.is_used = function_.inputs_[input.storage].is_used;
+    }
   }
   if (!draft_.defers()) check_inputs_cover_accesses();
-  if (draft_.refusal()) {
-    fail(ErrorKind::Unsupported, "the recording cannot be repeated, because it {}",
-         draft_.refusal());
-  }
+  draft_.check_repeatable();
   int next = static_cast<int>(function_.inputs_.size());
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i].kept) {
@@ -195,7 +192,7 @@ Function Recorder::finish(ArrayList outputs) {
 void Recorder::check_inputs_cover_accesses() {
   const std::vector<Function::View>& inputs = function_.inputs_;
   std::vector<std::pair<int64_t, int64_t>> ranges(inputs.size(), {INT64_MAX, 0});
-  for (const auto& [array, owner] : inputs) {
+  for (const auto& [array, owner, _] : inputs) {
     if (owner < 0 || array.empty()) continue;
     auto& [first, end] = ranges[owner];
     first = std::min(first, array.layout.offset);
@@ -211,11 +208,28 @@ void Recorder::check_inputs_cover_accesses() {
   }
 }
 
-bool Recorder::changed_state() {
-  runtime::Device* flushed = nullptr;  // so that the tape holds nothing
-  for (const Slot& slot : draft_.slots()) {
-    if (slot.device != flushed) graph::flush(*(flushed = slot.device));
+void Recorder::flush() {
+  runtime::Device* flushed = nullptr;
+  for (size_t i = 0; i < draft_.slots().size() && draft_.runs(); ++i) {  // a flush may add some
+    runtime::Device* device = draft_.slots()[i].device;
+    if (std::exchange(flushed, device) != device) graph::flush(*device);
   }
+}
+
+std::vector<Array> Recorder::held() {
+  flush();
+  std::vector<Array> vectors;
+  for (const Slot& slot : draft_.slots()) {
+    graph::StoragePtr storage = slot.storage.lock();
+    if (!storage || slot.origin != Origin::Made || !slot.is_written) continue;
+    const auto count = static_cast<int64_t>(slot.bytes / size_of(slot.type));
+    vectors.push_back({std::move(storage), slot.device, Layout::contiguous({count}), slot.type});
+  }
+  return vectors;
+}
+
+bool Recorder::changed_state() {
+  flush();
   return std::ranges::any_of(draft_.slots(), [](const Slot& slot) {
     constexpr int kOwnReferences = 2;  // the draft's and the function's
     if (slot.origin == Origin::Earlier) return slot.storage.use_count() == kOwnReferences;

@@ -18,6 +18,8 @@ class Function {
   /// The distinct keys of its random primitives, as they were when it was recorded.
   const std::vector<int64_t>& random_keys() const { return random_keys_; }
 
+  /// Whether a call reads, writes or returns the input. If not, that may be left out.
+  bool uses(size_t input) const { return inputs_[input].is_used; }
   /// Whether the operations would be lowered on `inputs` as they were when it was recorded.
   bool fits(ArrayList inputs) const;
   /// The inputs must fit. `random_keys` replace its own, unless there are none.
@@ -31,6 +33,7 @@ class Function {
   struct View {
     Array array;
     int storage = -1;
+    bool is_used = false;
   };
   struct Blank {
     runtime::Device* device;
@@ -55,6 +58,8 @@ class Recorder {
  public:
   Recorder(ArrayList inputs, graph::Draft::Mode mode);
 
+  /// The storages that the stretch has filled and that something still holds, each as a vector.
+  std::vector<Array> held();
   /// Throws ErrorKind::Unsupported if the stretch cannot be repeated.
   Function finish(ArrayList outputs);
   /// After finish(): whether something still holds a tensor that the stretch made,
@@ -62,6 +67,8 @@ class Recorder {
   bool changed_state();
 
  private:
+  /// So that the tape holds nothing.
+  void flush();
   void check_inputs_cover_accesses();
 
   graph::Draft draft_;

@@ -220,7 +220,10 @@ void Backward::give(int i, const Array& value) {
   if (needs(i)) results[i] = sum_to(value, array(i).shape(), array(i).dtype);
 }
 
-Operation::Operation(Definition definition) : definition_(std::move(definition)) {
+Operation::Operation(Definition definition)
+    : definition_(std::move(definition)),
+      parameter_count_(std::ranges::count(parameters_of(definition_), ',') + 1),
+      is_variadic_(parameters_of(definition_).find("...") != std::string_view::npos) {
   if (!definition_.is_listed) return;
   const auto place =
       std::ranges::lower_bound(table(), definition_.name, {},
@@ -229,11 +232,9 @@ Operation::Operation(Definition definition) : definition_(std::move(definition))
 }
 
 void Operation::check_count(size_t count) const {
-  const std::string_view parameters = parameters_of(definition_);
-  const size_t listed = std::ranges::count(parameters, ',') + 1;
-  const bool variadic = parameters.find("...") != parameters.npos;
-  require(variadic ? count >= listed : count == listed, "{}: expected {}{} arguments ({}), got {}",
-          definition_.name, variadic ? "at least " : "", listed, parameters, count);
+  if (count == parameter_count_ || (is_variadic_ && count > parameter_count_)) return;
+  fail(ErrorKind::InvalidArgument, "{}: expected {}{} arguments ({}), got {}", definition_.name,
+       is_variadic_ ? "at least " : "", parameter_count_, parameters_of(definition_), count);
 }
 
 bool Operation::has_gradient() const {
@@ -315,7 +316,9 @@ Tensor Operation::run(Values values, std::vector<Tensor>* more_outputs) const {
 
 std::vector<Tensor> Operation::run_all(Values values) const {
   if (!definition_.compose) {
-    std::vector<Tensor> outputs(1);
+    std::vector<Tensor> outputs;
+    outputs.reserve(4);  // as many as any has
+    outputs.emplace_back();
     Tensor first = run(values, &outputs);
     outputs[0] = std::move(first);
     return outputs;

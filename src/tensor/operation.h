@@ -195,6 +195,8 @@ class Operation {
   Tensor lower(Values values, std::vector<Tensor>* more_outputs) const;
 
   Definition definition_;
+  size_t parameter_count_;
+  bool is_variadic_;
 };
 
 /// Sorted by name.

@@ -5,12 +5,14 @@
 #include <mutex>
 #include <vector>
 
+#include "device/spin_lock.h"
+
 namespace anydnn_torch {
 namespace {
 
 constexpr uintptr_t kBase = uintptr_t{1} << 62, kSlotBytes = uintptr_t{1} << 38;
 
-std::mutex mutex;
+SpinLock mutex;
 // Never destroyed, since tensors may outlive every static object.
 auto& slots = *new std::vector<Buffer*>;
 auto& free_slots = *new std::vector<size_t>;

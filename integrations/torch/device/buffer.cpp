@@ -1,6 +1,7 @@
 #include "device/buffer.h"
 
 #include <atomic>
+#include <mutex>
 #include <utility>
 
 #include "device/addresses.h"
@@ -95,6 +96,7 @@ void Buffer::lend() {
 
 void Buffer::unshare() {
   const std::scoped_lock lock(mutex_);
+  was_written_ = true;
   if (!is_lent_) return;
   finish_move();
   now_ = Holding(op<"clone">(now_.array), now_.seeming);

@@ -2,9 +2,8 @@
 // that PyTorch sees. They move into that order only for a view that strides cannot otherwise show.
 #pragma once
 
-#include <mutex>
-
 #include "device/layouts.h"
+#include "device/spin_lock.h"
 
 namespace anydnn_torch {
 
@@ -31,6 +30,7 @@ class Buffer {
   void lend();
   /// Comes before any write.
   void unshare();
+  bool was_written() const { return was_written_; }
 
   void* const address;
 
@@ -54,8 +54,8 @@ class Buffer {
   const uint64_t number_;
   const size_t bytes_;
   anydnn_device* const device_;
-  std::mutex mutex_;  // reading may move the elements, and backward runs on its own thread
-  bool is_lent_ = false;
+  SpinLock mutex_;  // reading may move the elements, and backward runs on its own thread
+  bool is_lent_ = false, was_written_ = false;
   Holding now_;
   Holding before_;  // kept until a move has run, so that a lack of memory cannot cost a weight
 };

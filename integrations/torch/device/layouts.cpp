@@ -67,9 +67,15 @@ bool same_strides(Ints shape, Ints a, Ints b) {
 }
 
 bool is_dense(Ints shape, Ints strides) {
-  Dims order = outermost_first(strides);
-  std::ranges::reverse(order);
-  return same_strides(shape, strides, strides_in_order(shape, order));
+  int64_t count = 1;
+  for (int64_t size : shape) count *= size;
+  for (int64_t covered = 1; covered < count;) {
+    size_t next = 0;
+    while (next < shape.size() && (shape[next] == 1 || strides[next] != covered)) ++next;
+    if (next == shape.size()) return false;
+    covered *= shape[next];
+  }
+  return true;
 }
 
 Dims outermost_first(Ints strides) {

@@ -1,5 +1,7 @@
 #include "device/storage.h"
 
+#include <ATen/Context.h>
+#include <ATen/core/Tensor.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 #include "device/addresses.h"
@@ -204,8 +206,12 @@ at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device) {
   return tensor;
 }
 
+void lend(const at::TensorBase& tensor) {
+  if (tensor.numel() > 0) buffer_of(*tensor.storage().unsafeGetStorageImpl()).lend();
+}
+
 at::TensorBase snapshot_of(const at::TensorBase& tensor) {
-  buffer_of(*tensor.storage().unsafeGetStorageImpl()).lend();
+  lend(tensor);
   return tensor_of(array_of(tensor), tensor.strides(), tensor.device().index());
 }
 
@@ -215,6 +221,34 @@ void spare_snapshots(const at::TensorBase& tensor) {
   const c10::StorageImpl& storage = *tensor.storage().unsafeGetStorageImpl();
   Buffer* own = own_buffer(storage);
   (own != nullptr ? *own : find_address(storage.data()).buffer).unshare();
+}
+
+bool was_written(const at::TensorBase& tensor) {
+  return buffer_of(*tensor.storage().unsafeGetStorageImpl()).was_written();
+}
+
+bool is_plain(const at::TensorBase& tensor) {
+  using c10::DispatchKey;
+  constexpr c10::DispatchKeySet kUsual({DispatchKey::PrivateUse1, DispatchKey::AutogradPrivateUse1,
+                                        DispatchKey::ADInplaceOrView,
+                                        DispatchKey::AutocastPrivateUse1});
+  return tensor.defined() && kUsual.isSupersetOf(tensor.key_set()) && tensor.is_privateuseone() &&
+         tensor.dim() <= ANYDNN_MAX_RANK &&
+         !tensor.unsafeGetTensorImpl()->_fw_grad(0, tensor).defined();
+}
+
+bool is_plain_thread() {
+  return c10::default_included_set.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);
+}
+
+bool follow_determinism() {
+  static std::atomic<bool> last = false;
+  const bool now = at::globalContext().deterministicAlgorithms();
+  if (now != last.load(std::memory_order_relaxed)) {
+    last = now;
+    anydnn_set_deterministic(now);
+  }
+  return now;
 }
 
 }  // namespace anydnn_torch

@@ -43,7 +43,18 @@ at::TensorBase tensor_of(Array array, Ints strides, c10::DeviceIndex device);
 /// The present values of a tensor that fills its storage, for reading. They are copied only if the
 /// tensor is written to later.
 at::TensorBase snapshot_of(const at::TensorBase& tensor);
+/// Says that something else holds the tensor's array too, and must not see later writes.
+void lend(const at::TensorBase& tensor);
 /// Must come before a tensor is written to.
 void spare_snapshots(const at::TensorBase& tensor);
+/// Whether that has happened.
+bool was_written(const at::TensorBase& tensor);
+
+/// Whether array_of() shows all there is to the tensor: no subclass, wrapper or tangent.
+bool is_plain(const at::TensorBase& tensor);
+/// False under tracers, dispatch modes and function transforms.
+bool is_plain_thread();
+/// Passes torch.use_deterministic_algorithms on to the library, and returns it.
+bool follow_determinism();
 
 }  // namespace anydnn_torch

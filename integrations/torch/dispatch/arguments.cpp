@@ -10,9 +10,9 @@ namespace anydnn_torch {
 namespace {
 
 int find(const Frame& frame, Parameter parameter) {
-  const std::vector<c10::Argument>& all = frame.binding.schema.arguments();
+  const auto& all = frame.binding.names;
   if (parameter.position >= 0) return parameter.position < all.size() ? parameter.position : -1;
-  const auto found = std::ranges::find(all, parameter.name, &c10::Argument::name);
+  const auto found = std::ranges::find(all, parameter.name);
   return found == all.end() ? -1 : static_cast<int>(found - all.begin());
 }
 
@@ -30,6 +30,15 @@ Value number_of(const c10::Scalar& number) {
   if (number.isComplex()) decline("a complex number");
   if (number.isBoolean()) return number.toBool();
   return number.isFloatingPoint() ? Value(number.toDouble()) : Value(number.toLong());
+}
+
+/// Reads it without a trip through the dispatcher.
+c10::Scalar unwrapped(const at::Tensor& number) {
+  if (number.scalar_type() == c10::kDouble)
+    return *static_cast<const double*>(number.const_data_ptr());
+  if (number.scalar_type() == c10::kLong)
+    return *static_cast<const int64_t*>(number.const_data_ptr());
+  return number.item();
 }
 
 anydnn_dtype checked_type(c10::ScalarType type) {
@@ -98,7 +107,7 @@ Value Call::operator[](Parameter parameter) const {
   if (is_none(value)) return {};
   if (value.isTensor()) {
     const at::Tensor& tensor = value.toTensor();
-    return tensor.unsafeGetTensorImpl()->is_wrapped_number() ? number_of(tensor.item())
+    return tensor.unsafeGetTensorImpl()->is_wrapped_number() ? number_of(unwrapped(tensor))
                                                              : Value(frame_.convert(tensor));
   }
   if (value.isList()) return dims(parameter);
@@ -114,7 +123,7 @@ Array Call::array(Parameter parameter) const {
   if (value.isTensor() && !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) {
     return frame_.convert(value.toTensor());
   }
-  const c10::Scalar number = value.isTensor() ? value.toTensor().item() : value.toScalar();
+  const c10::Scalar number = value.isTensor() ? unwrapped(value.toTensor()) : value.toScalar();
   return constant(number, number.type(), device());
 }
 

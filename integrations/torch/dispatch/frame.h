@@ -14,7 +14,10 @@ struct Binding {
 
   const Row& row;
   const c10::FunctionSchema& schema;
-  std::optional<Op> operation;  // if the row names one
+  std::optional<Op> operation;                   // if the row names one
+  c10::SmallVector<std::string_view, 12> names;  // of the parameters
+  int input_count = 0;                           // the out= parameters follow
+  c10::SmallVector<int, 3> written;
   /// For each result, the argument that it is written to, or -1.
   c10::SmallVector<int, 3> destinations;
 };

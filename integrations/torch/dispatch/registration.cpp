@@ -138,6 +138,13 @@ Table::Table(std::initializer_list<Row> added) { rows().insert(rows().end(), add
 Binding::Binding(const Row& source, const c10::FunctionSchema& target)
     : row(source), schema(target) {
   if (row.operation != nullptr) operation.emplace(row.operation);
+  for (const c10::Argument& argument : schema.arguments()) {
+    if (argument.alias_info() && argument.alias_info()->isWrite()) {
+      written.push_back(static_cast<int>(names.size()));
+    }
+    names.push_back(argument.name());
+    input_count += !argument.is_out();
+  }
   for (const c10::Argument& result : schema.returns()) {
     const auto is_destination = [&](const c10::Argument& argument) {
       return result.alias_info() && argument.alias_info() &&

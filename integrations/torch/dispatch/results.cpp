@@ -1,5 +1,4 @@
 // Running a row's kernel, and handing its results to PyTorch as new tensors, in place or to out=.
-#include <ATen/Context.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/native/Resize.h>
 #include <c10/core/DefaultDtype.h>
@@ -15,9 +14,7 @@ namespace {
 /// The tensors that a call reads, without its out= arguments.
 template <typename Visit>
 void for_each_input(const Frame& frame, Visit visit) {
-  for (size_t i = 0; i < frame.arguments.size(); ++i) {
-    if (!frame.binding.schema.arguments()[i].is_out()) for_each_tensor(frame.arguments[i], visit);
-  }
+  for_each_tensor(frame.arguments.slice(0, frame.binding.input_count), visit);
 }
 
 Dims strides_for(const Frame& frame, const Value& result) {
@@ -41,11 +38,9 @@ Dims strides_for(const Frame& frame, const Value& result) {
 
 /// The library takes integers to float32, and PyTorch to a default type that scripts may set.
 void apply_default_type(const Frame& frame, Array& result) {
+  if (result.dtype() != ANYDNN_FLOAT32 || frame.binding.row.strides != Strides::Elementwise) return;
   const c10::ScalarType wanted = c10::get_default_dtype_as_scalartype();
-  if (wanted == c10::kFloat || result.dtype() != ANYDNN_FLOAT32 ||
-      frame.binding.row.strides != Strides::Elementwise) {
-    return;
-  }
+  if (wanted == c10::kFloat) return;
   bool any_floating = false;
   for_each_input(frame, [&](const at::Tensor& tensor) {
     any_floating |=
@@ -112,32 +107,18 @@ void settle_shared_storages(const Frame& frame) {
   });
 }
 
-void follow_determinism() {
-  static std::atomic<bool> last = false;
-  const bool now = at::globalContext().deterministicAlgorithms();
-  if (now != last.load(std::memory_order_relaxed)) {
-    last = now;
-    anydnn_set_deterministic(now);
-  }
-}
-
 }  // namespace
 
 Results Frame::run() {
   follow_determinism();
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const c10::AliasInfo* alias = binding.schema.arguments()[i].alias_info();
-    if (alias != nullptr && alias->isWrite()) for_each_tensor(arguments[i], spare_snapshots);
-  }
+  for (int i : binding.written) for_each_tensor(arguments[i], spare_snapshots);
   Call call(*this);
   if (!binding.operation) {
-    if (binding.schema.is_mutable()) settle_shared_storages(*this);
+    if (!binding.written.empty()) settle_shared_storages(*this);
     return binding.row.kernel(call);
   }
   c10::SmallVector<Value, 4> values;
-  for (int i = 0; i < arguments.size() && !binding.schema.arguments()[i].is_out(); ++i) {
-    values.push_back(call[i]);
-  }
+  for (int i = 0; i < binding.input_count; ++i) values.push_back(call[i]);
   const c10::SmallVector<Argument, 8> list(values.begin(), values.end());
   if (binding.destinations.size() == 1) return binding.operation->run(list);
   return binding.operation->all(list, binding.destinations.size());

@@ -1,4 +1,5 @@
 // Fused optimisers and loss scaling. Nothing here waits for the device.
+#include "repeated.h"
 #include "table.h"
 
 namespace anydnn_torch {
@@ -11,20 +12,31 @@ class Step {
  public:
   explicit Step(Call& call)
       : parameters(call.arrays("self")),
-        rate(call["lr"]),
         weight_decay(call.real("weight_decay")),
         call_(call),
+        used_(parameters),
         gradients_(list("grads")),
         maximizes_(call.flag("maximize")) {
-    if (!rate.is_number()) rate = single(rate.array);
+    // As a tensor, a rate that changes with every step is no reason to record the step again.
+    const Value given = call["lr"];
+    rate = given.is_number() ? op<"full">(Dims{}, given, wide_type(), call.device())
+                             : single(given.array);
     if (call.has("found_inf")) skip = op<"ne">(single(call.array("found_inf")), 0);
     if (call.has("grad_scale")) scale_ = single(call.array("grad_scale"));
+    used_.insert(used_.end(), {rate, skip, scale_});
+  }
+
+  anydnn_dtype wide_type() const {
+    const auto is_wide = [](const Array& x) { return x.dtype() == ANYDNN_FLOAT64; };
+    return std::ranges::any_of(parameters, is_wide) ? ANYDNN_FLOAT64 : ANYDNN_FLOAT32;
   }
 
   /// A tensor for each parameter, or none for each if `used` is false.
-  Arrays list(Parameter name, bool used = true) const {
-    Arrays arrays = used ? call_.arrays(name) : Arrays(parameters.size());
+  Arrays list(Parameter name, bool used = true) {
+    if (!used) return Arrays(parameters.size());
+    Arrays arrays = call_.arrays(name);
     require(arrays.size() == parameters.size(), "an optimiser's lists must have the same length");
+    used_.insert(used_.end(), arrays.begin(), arrays.end());
     return arrays;
   }
 
@@ -34,13 +46,21 @@ class Step {
     return maximizes_ ? op<"neg">(gradients_[i]) : gradients_[i];
   }
 
+  /// `update` may use this object, its lists and `options`.
+  Results run(std::string_view name, std::vector<double> options,
+              const std::function<void()>& update) const {
+    options.insert(options.end(), {weight_decay, static_cast<double>(maximizes_)});
+    if (!parameters.empty()) repeat(name, options, used_, update);
+    return {};
+  }
+
   const Arrays parameters;
-  Value rate;
   const double weight_decay;
-  Array skip;
+  Array rate, skip;
 
  private:
   Call& call_;
+  Arrays used_;
   const Arrays gradients_;
   const bool maximizes_;
   Array scale_;
@@ -48,49 +68,52 @@ class Step {
 
 template <bool Decoupled>
 Results adam(Call& call) {
-  const Step step(call);
+  Step step(call);
   const Arrays means = step.list("exp_avgs"), squares = step.list("exp_avg_sqs");
   const Arrays peaks = step.list("max_exp_avg_sqs", call.flag("amsgrad"));
-  if (step.parameters.empty()) return {};
   Arrays counts = step.list("state_steps");
-  for (Array& count : counts) count = single(count);
-  const double beta1 = call.real("beta1"), beta2 = call.real("beta2");
-  const bool is_wide = step.parameters[0].dtype() == ANYDNN_FLOAT64;
-  const Array steps =
-      cast(joined(op<"stack">, 0, counts), is_wide ? ANYDNN_FLOAT64 : ANYDNN_FLOAT32);
-  const Arrays corrections = op<"adam_corrections">.all({steps, beta1, beta2, call["eps"]}, 2);
-  for (size_t i = 0; i < step.parameters.size(); ++i) {
-    op<"adam_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate, step.weight_decay,
-                     means[i], squares[i], peaks[i], beta1, beta2,
-                     op<"select">(corrections[0], 0, i), op<"select">(corrections[1], 0, i),
-                     Decoupled);
-  }
-  return {};
+  const double beta1 = call.real("beta1"), beta2 = call.real("beta2"), eps = call.real("eps");
+  return step.run(Decoupled ? "adamw" : "adam", {beta1, beta2, eps, call.real("amsgrad")}, [&] {
+    for (Array& count : counts) count = single(count);
+    const Array steps = cast(joined(op<"stack">, 0, counts), step.wide_type());
+    const Arrays corrections = op<"adam_corrections">.all({steps, beta1, beta2, eps}, 2);
+    for (size_t i = 0; i < step.parameters.size(); ++i) {
+      op<"adam_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate,
+                       step.weight_decay, means[i], squares[i], peaks[i], beta1, beta2,
+                       op<"select">(corrections[0], 0, i), op<"select">(corrections[1], 0, i),
+                       Decoupled);
+    }
+  });
 }
 
 Results sgd(Call& call) {
-  const Step step(call);
+  Step step(call);
   const double momentum = call.real("momentum"), dampening = call.real("dampening");
   const bool nesterov = call.flag("nesterov"), is_first = call.flag("is_first_step");
   const Arrays velocities = step.list("momentum_buffer_list", momentum != 0);
-  for (size_t i = 0; i < step.parameters.size(); ++i) {
-    // A skipped first step must not leave the new buffer as it found it.
-    if (is_first && step.skip.defined() && momentum != 0) op<"fill_">(velocities[i], 0);
-    op<"sgd_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate, step.weight_decay,
-                    velocities[i], momentum, dampening, nesterov, is_first);
-  }
-  return {};
+  return step.run("sgd", {momentum, dampening, call.real("nesterov"), call.real("is_first_step")},
+                  [&] {
+                    for (size_t i = 0; i < step.parameters.size(); ++i) {
+                      // A skipped first step must not leave the new buffer as it found it.
+                      if (is_first && step.skip.defined() && momentum != 0)
+                        op<"fill_">(velocities[i], 0);
+                      op<"sgd_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate,
+                                      step.weight_decay, velocities[i], momentum, dampening,
+                                      nesterov, is_first);
+                    }
+                  });
 }
 
 Results adagrad(Call& call) {
-  const Step step(call);
+  Step step(call);
   const Arrays totals = step.list("state_sums"), counts = step.list("state_steps");
-  for (size_t i = 0; i < step.parameters.size(); ++i) {
-    op<"adagrad_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate,
-                        step.weight_decay, totals[i], single(counts[i]), call["lr_decay"],
-                        call["eps"]);
-  }
-  return {};
+  const double decay = call.real("lr_decay"), eps = call.real("eps");
+  return step.run("adagrad", {decay, eps}, [&] {
+    for (size_t i = 0; i < step.parameters.size(); ++i) {
+      op<"adagrad_step_">(step.parameters[i], step.gradient(i), step.skip, step.rate,
+                          step.weight_decay, totals[i], single(counts[i]), decay, eps);
+    }
+  });
 }
 
 Results unscale(Call& call) {

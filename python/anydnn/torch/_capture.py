@@ -1,7 +1,7 @@
 """Turns a graph of Python calls that Dynamo captured into one of ATen operations, and replays it.
 
 Most graphs are recorded above autograd, and so make just the calls that eager code would: whole
-operations such as cross_entropy keep their kernels, and autograd's own C++ runs the backward pass.
+operations such as cross_entropy keep their kernels, and autograd's own C++ finds the backward pass.
 A graph with any effect that such a record could miss goes through AOTAutograd instead.
 """
 
@@ -15,6 +15,8 @@ from torch._subclasses.fake_tensor import FakeTensor, is_fake
 from torch.fx import GraphModule, Interpreter, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from anydnn.torch._modes import MODE_CHANGES, saved_modes
+from anydnn.torch._recorded import Recorded
 from anydnn.torch._replay import Replay
 
 # These compute only by calling ATen.
@@ -29,12 +31,6 @@ PLAIN_METHODS = set("bfloat16 bool byte cpu double float half int long repeat ty
 PLAIN_ATTRIBUTES = {"T", "mT", "shape", "values", "indices"}
 # ATen has operations of these names, but Python's methods do more, or something else.
 OTHER_METHODS = set("backward data detach_ item requires_grad_ retain_grad set_ tolist".split())
-# A record holds these as they are.
-MODE_CHANGES = {
-    torch._C._set_grad_enabled,
-    torch.amp.autocast_mode._enter_autocast,
-    torch.amp.autocast_mode._exit_autocast,
-}
 
 
 def compile_graph(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -99,47 +95,19 @@ def _above_autograd(module: GraphModule, inputs: Sequence[Any]) -> Callable[...,
     ]
     with fake_mode, torch.set_grad_enabled(torch.is_grad_enabled()):
         record = make_fx(lambda *args: _Recorder(module).run(*args), pre_dispatch=True)
-        replay = Replay(record(*examples))
+        graph = record(*examples)
+    replay = Replay(graph)
 
-    def run(*arguments: Any) -> Any:
-        restore_modes = _saved_modes()
+    def run(arguments: list[Any]) -> Any:
+        restore_modes = saved_modes()
         try:
-            return replay(list(arguments))
+            return replay(arguments)
         except BaseException:
             restore_modes()
             raise
 
-    return run
-
-
-def _saved_modes() -> Callable[[], None]:
-    """What undoes the mode changes of a graph that did not get to its end."""
-    grad, cache, depth = (
-        torch.is_grad_enabled(),
-        torch.is_autocast_cache_enabled(),
-        _autocast_depth(),
-    )
-    autocast = [
-        (kind, torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind))
-        for kind in ("anydnn", "cpu", "cuda")
-    ]
-
-    def restore() -> None:
-        torch.set_grad_enabled(grad)
-        torch.set_autocast_cache_enabled(cache)
-        torch.clear_autocast_cache()
-        for _ in range(_autocast_depth() - depth):
-            torch.autocast_decrement_nesting()
-        for kind, enabled, dtype in autocast:
-            torch.set_autocast_enabled(kind, enabled)
-            torch.set_autocast_dtype(kind, dtype)
-
-    return restore
-
-
-def _autocast_depth() -> int:
-    torch.autocast_increment_nesting()
-    return torch.autocast_decrement_nesting()
+    recorded = Recorded(graph, run)
+    return lambda *arguments: recorded(list(arguments))
 
 
 def _below_autograd(graph: GraphModule) -> Callable[[list[Any]], Any]:
@@ -149,8 +117,9 @@ def _below_autograd(graph: GraphModule) -> Callable[[list[Any]], Any]:
         with torch._C._AutoDispatchBelowADInplaceOrView():  # AOTAutograd tracks views and writes
             return replay(inputs)
 
-    run._boxed_call = True  # type: ignore[attr-defined]  # it takes one list, and empties it
-    return run
+    recorded = Recorded(graph, run)
+    recorded._boxed_call = True  # type: ignore[attr-defined]  # it takes one list, and empties it
+    return recorded
 
 
 def _attention_gradients(_: Any, *arguments: Any, **options: Any) -> tuple[Any, ...]:

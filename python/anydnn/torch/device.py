@@ -21,6 +21,8 @@ _initialized = True  # without this, torch.utils.checkpoint would not restore th
 def _lazy_init() -> None:
     """PyTorch calls this before its first use of the device."""
     _shim.load()
+    # Recording is all that a device's thread would do, and handing it the work costs more than that.
+    torch.autograd.set_multithreading_enabled(False)
     # In inference, nn.Transformer's layers would call kernels that only the CPU and CUDA have.
     torch.backends.mha.set_fastpath_enabled(False)
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
 
-from anydnn.torch import _capture
+from anydnn.torch import _capture, _modes
 
 DEVICE = "anydnn"
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-5, "check_device": False}
@@ -262,7 +262,7 @@ def test_an_error_is_eagers_and_leaves_no_mode_behind():
     with pytest.raises(IndexError):
         function(x, torch.tensor([2], device=DEVICE))
     assert torch.is_grad_enabled() and not torch.is_autocast_enabled(DEVICE)
-    assert _capture._autocast_depth() == 0
+    assert _modes.autocast_depth() == 0
     assert function(x, torch.tensor([1], device=DEVICE)).tolist() == [1]
 
 

@@ -1,0 +1,135 @@
+// The usual cases of frequent operations that ATen would compose from several others, each with its
+// own trip through the dispatcher. Every other case goes to ATen's composition.
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_foreach_add_native.h>
+#include <ATen/ops/_foreach_div_native.h>
+#include <ATen/ops/_foreach_mul_native.h>
+#include <ATen/ops/_to_copy_native.h>
+#include <ATen/ops/batch_norm_native.h>
+#include <ATen/ops/linear_native.h>
+#include <ATen/ops/native_batch_norm.h>
+#include <torch/library.h>
+
+#include "device/storage.h"
+#include "repeated.h"
+
+namespace anydnn_torch {
+namespace {
+
+using std::optional;
+
+const at::Tensor& or_none(const optional<at::Tensor>& tensor) {
+  static const at::Tensor none;
+  return tensor ? *tensor : none;
+}
+
+Array optional_array(const at::Tensor& tensor) {
+  return tensor.defined() ? array_of(tensor) : Array();
+}
+
+bool is_usual(const at::Tensor& x) { return is_plain(x) && x.numel() > 0 && x.is_floating_point(); }
+
+/// Any but the first may be undefined.
+bool are_usual(const at::Tensor& first, const auto&... others) {
+  return is_usual(first) && is_plain_thread() &&
+         ((!others.defined() || (is_usual(others) && others.device() == first.device())) && ...);
+}
+
+bool needs_gradient(const auto&... tensors) {
+  return at::GradMode::is_enabled() && (tensors.requires_grad() || ...);
+}
+
+at::Tensor result_of(Array array, Ints strides, const at::Tensor& input) {
+  Taken none;
+  return tensor_of(exclusive(std::move(array), none), strides, input.device().index());
+}
+
+at::Tensor batch_norm(const at::Tensor& x, const optional<at::Tensor>& weight,
+                      const optional<at::Tensor>& bias, const optional<at::Tensor>& mean,
+                      const optional<at::Tensor>& variance, bool training, double momentum,
+                      double eps, bool cudnn_enabled) {
+  const at::Tensor &w = or_none(weight), &b = or_none(bias);
+  const at::Tensor &m = or_none(mean), &v = or_none(variance);
+  if (!m.defined() || !v.defined() || !are_usual(x, w, b, m, v)) {
+    return at::native::batch_norm(x, weight, bias, mean, variance, training, momentum, eps,
+                                  cudnn_enabled);
+  }
+  if (training || needs_gradient(x, w, b, m, v)) {
+    return std::get<0>(
+        at::native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps));
+  }
+  follow_determinism();
+  const bool is_row_major = x.suggest_memory_format() == c10::MemoryFormat::Contiguous;
+  return result_of(op<"batch_norm_inference">(array_of(x), optional_array(w), optional_array(b),
+                                              array_of(m), array_of(v), eps),
+                   is_row_major ? row_major_strides(x.sizes()) : channels_last_strides(x.sizes()),
+                   x);
+}
+
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const optional<at::Tensor>& bias) {
+  const at::Tensor& b = or_none(bias);
+  if (needs_gradient(x, weight, b) || !are_usual(x, weight, b) || x.dim() < 2 ||
+      weight.dim() != 2 || x.dtype() != weight.dtype() ||
+      (b.defined() && (b.dim() != 1 || b.size(0) != weight.size(0) || b.dtype() != x.dtype()))) {
+    return at::native::linear(x, weight, bias);
+  }
+  follow_determinism();
+  Array y = op<"linear">(array_of(x), array_of(weight), optional_array(b));
+  const Dims strides = row_major_strides(y.shape());
+  return result_of(std::move(y), strides, x);
+}
+
+at::Tensor to_copy(const at::Tensor& x, optional<c10::ScalarType> type,
+                   optional<c10::Layout> layout, optional<c10::Device> device,
+                   optional<bool> pinned, bool non_blocking, optional<c10::MemoryFormat> format) {
+  const anydnn_dtype wanted = library_type(type.value_or(x.scalar_type()));
+  if (!is_usual(x) || !x.is_non_overlapping_and_dense() || wanted == ANYDNN_NO_DTYPE ||
+      layout.value_or(c10::kStrided) != c10::kStrided ||
+      device.value_or(x.device()) != x.device() || pinned.value_or(false) ||
+      format.value_or(c10::MemoryFormat::Preserve) != c10::MemoryFormat::Preserve) {
+    return at::native::_to_copy(x, type, layout, device, pinned, non_blocking, format);
+  }
+  return result_of(op<"cast">(array_of(x), wanted), x.strides(), x);
+}
+
+/// Optimisers count their steps and decay their weights with these.
+template <OpName Name, void (*Loop)(at::TensorList, const c10::Scalar&)>
+void foreach_update(at::TensorList targets, const c10::Scalar& number) {
+  const auto is_alone = [&](const at::Tensor& x) {
+    return is_usual(x) && x.device() == targets[0].device() && fills_storage(x) &&
+           x.storage().use_count() == 1;
+  };
+  if (targets.empty() || number.isComplex() || !std::ranges::all_of(targets, is_alone)) {
+    return Loop(targets, number);
+  }
+  Arrays arrays;
+  arrays.reserve(targets.size());
+  for (const at::Tensor& target : targets) {
+    target.unsafeGetTensorImpl()->bump_version();
+    spare_snapshots(target);
+    arrays.push_back(array_of(target));
+  }
+  const double operand = number.toDouble();
+  repeat(Name.text, {operand}, arrays, [&] {
+    for (const Array& array : arrays) op<Name>(array, operand);
+  });
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  using namespace at::native;
+  m.impl("batch_norm", TORCH_FN(anydnn_torch::batch_norm));
+  m.impl("linear", TORCH_FN(anydnn_torch::linear));
+  m.impl("_to_copy", TORCH_FN(to_copy));
+  m.impl("_foreach_add_.Scalar", foreach_update<"add_", foreach_tensor_add_scalar_kernel_slow_>);
+  m.impl("_foreach_mul_.Scalar", foreach_update<"mul_", foreach_tensor_mul_scalar_kernel_slow_>);
+  m.impl("_foreach_div_.Scalar", foreach_update<"div_", foreach_tensor_div_scalar_kernel_slow_>);
+}
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  m.impl("batch_norm", TORCH_FN(batch_norm));
+  m.impl("linear", TORCH_FN(linear));
+}
+
+}  // namespace anydnn_torch
