@@ -66,7 +66,8 @@ enum class MapOp : uint8_t {
   NotEqual,
   Less,
   LessEqual,
-  // (Int64 counter, Int64 key): Threefry-2x32 with 20 rounds, low words first.
+  // (Int64 counter, Int64 key): Philox-2x32 with 10 rounds, low words first. Its key is the low
+  // word of `key`, whose high word is xored into that of the counter.
   RandomBits,     // Int64: both words
   RandomUniform,  // Float32 in [0, 1): the top 24 bits of the low word
   // Three arguments: (Bool condition, a, b).
@@ -104,9 +105,10 @@ enum class PrimitiveKind : uint8_t {
   // out[index along `axis`] = source; inputs (index, source), shaped as for Gather. Source has
   // out's type, and out keeps its other elements. A bad index is skipped and gives a fault.
   Scatter,
-  // The same, adding. Out is Int32, Int64, Float32 or Float64.
+  // The same, combining by `reduce`: Sum, Prod, Min or Max. Out is Int32, Int64, Float32 or
+  // Float64.
   ScatterAdd,
-  // out = the running Sum or Prod (`reduce`) of in along the last dimension, computed in `type`.
+  // out = the running Sum, Prod, Min or Max (`reduce`) of in along the last dimension, in `type`.
   Scan,
   // (values, Int64 positions) = in, sorted stably along the last dimension; NaN is greatest.
   Sort,

@@ -131,14 +131,15 @@ TEST(Loops, Every16BitValueWidensAndEveryTieRoundsToEven) {
   }
 }
 
-TEST(Loops, ThreefryGivesTheKnownAnswersOfRandom123) {
-  const std::vector<uint64_t> counters = {0, UINT64_MAX, 0x85a308d3'243f6a88};
-  const std::vector<uint64_t> keys = {0, UINT64_MAX, 0x03707344'13198a2e};
-  const std::vector<uint64_t> known = {0x99ba4efe'6b200159, 0xbb002be7'1cb996fc,
-                                       0x483df7a0'c4923a9c};
+// The last case is the third, with the counter's high word moved to the key.
+TEST(Loops, PhiloxGivesTheKnownAnswersOfRandom123) {
+  const std::vector<uint64_t> counters = {0, UINT64_MAX, 0x85a308d3'243f6a88, 0x243f6a88};
+  const std::vector<uint64_t> keys = {0, 0xffffffff, 0x13198a2e, 0x85a308d3'13198a2e};
+  const std::vector<uint64_t> known = {0x6cd10df2'ff1dae59, 0xab4fd7ad'2c3f628b,
+                                       0xf62a4c12'dd7ce038, 0xf62a4c12'dd7ce038};
   EXPECT_EQ(call<uint64_t>(map_kernel(MapOp::RandomBits, DType::Int64), counters, keys), known);
   EXPECT_EQ(call<float>(map_kernel(MapOp::RandomUniform, DType::Int64), counters, keys)[0],
-            0x6b2001p-24f);
+            0xff1daep-24f);
 }
 
 TEST(Tasks, AnEpilogueMayCutAcrossTheRowsOfItsProduct) {

@@ -213,43 +213,26 @@ HWY_INLINE V shift(V value, V count, bool left) {
   return left ? hn::IfThenElseZero(valid, hn::Shl(value, count)) : hn::Shr(value, count);
 }
 
-template <int... kRotations, class V>
-HWY_INLINE void threefry_rounds(V& low, V& high) {
-  ((low = hn::Add(low, high), high = hn::Xor(hn::RotateLeft<kRotations>(high), low)), ...);
-}
-
-/// Threefry-2x32-20 of 64-bit lanes, as its two 32-bit words.
-template <class V, class Words>
-HWY_INLINE void threefry(V counter, V key, Words& low, Words& high) {
-  const hn::DFromV<Words> d;
-  Words keys[3] = {hn::TruncateTo(d, key), hn::TruncateTo(d, hn::ShiftRight<32>(key))};
-  keys[2] = hn::Xor3(keys[0], keys[1], hn::Set(d, 0x1BD11BDA));
-  low = hn::Add(hn::TruncateTo(d, counter), keys[0]);
-  high = hn::Add(hn::TruncateTo(d, hn::ShiftRight<32>(counter)), keys[1]);
-  HWY_UNROLL(5)
-  for (uint32_t group = 1; group <= 5; ++group) {
-    if (group % 2 == 1) {
-      threefry_rounds<13, 15, 26, 6>(low, high);
-    } else {
-      threefry_rounds<17, 29, 16, 24>(low, high);
-    }
-    low = hn::Add(low, keys[group % 3]);
-    high = hn::Add(high, hn::Add(keys[(group + 1) % 3], hn::Set(d, group)));
-  }
-}
-
+/// Philox-2x32-10. Each word lies in the low half of a 64-bit lane, whose other half is ignored.
 template <class V>
 HWY_INLINE V random_bits(V counter, V key) {
-  hn::Vec<hn::Rebind<uint32_t, hn::DFromV<V>>> low, high;
-  threefry(counter, key, low, high);
-  return hn::Or(resize<uint64_t>(low), hn::ShiftLeft<32>(resize<uint64_t>(high)));
+  const hn::DFromV<V> d;
+  const hn::Repartition<uint32_t, decltype(d)> words;
+  V low = counter, high = hn::ShiftRight<32>(hn::Xor(counter, key));
+  HWY_UNROLL(10)
+  for (int round = 0; round < 10; ++round) {
+    const V product = hn::MulEven(hn::BitCast(words, low), hn::Set(words, 0xD256D193));
+    low = hn::Xor(hn::ShiftRight<32>(product), hn::Xor(key, high));
+    high = product;
+    key = hn::Add(key, hn::Set(d, 0x9E3779B9));
+  }
+  return hn::Or(hn::And(low, hn::Set(d, UINT32_MAX)), hn::ShiftLeft<32>(high));
 }
 
 template <class V>
 HWY_INLINE auto random_uniform(V counter, V key) {
   const hn::Rebind<float, hn::DFromV<V>> d;
-  hn::Vec<hn::RebindToUnsigned<decltype(d)>> low, high;
-  threefry(counter, key, low, high);
+  const auto low = hn::TruncateTo(hn::RebindToUnsigned<decltype(d)>(), random_bits(counter, key));
   const auto top = hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::ShiftRight<8>(low));
   return hn::Mul(hn::ConvertTo(d, top), hn::Set(d, 0x1p-24f));
 }

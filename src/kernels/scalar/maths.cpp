@@ -45,22 +45,16 @@ Value shift(MapOp op, Value a, Value count) {
   return select(as_unsigned(count) > last, 0, a << bounded);
 }
 
-/// Threefry-2x32-20, of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
-Values threefry(Value counter, Value key) {
-  constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
-  Values keys = split_words(bitcast(key, Type::Words2));
-  keys.push_back(keys[0] ^ keys[1] ^ 0x1BD11BDA);
+/// Philox-2x32-10, of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
+Values philox(Value counter, Value key) {
+  const Values keys = split_words(bitcast(key, Type::Words2));
   const Values start = split_words(bitcast(counter, Type::Words2));
-  Value low = start[0] + keys[0], high = start[1] + keys[1];
-  for (int round = 0; round < 20; ++round) {
-    const int rotation = kRotations[round % 8];
-    low = low + high;
-    high = ((high << rotation) | (high >> (32 - rotation))) ^ low;
-    if (round % 4 == 3) {
-      const int injection = round / 4 + 1;
-      low = low + keys[injection % 3];
-      high = high + (keys[(injection + 1) % 3] + injection);
-    }
+  Value low = start[0], high = start[1] ^ keys[1];
+  for (uint32_t round = 0; round < 10; ++round) {
+    // One wide product is one instruction, where its halves would be two.
+    const Value product = convert(low, Type::U64) * 0xD256D193;
+    low = convert(product >> 32, Type::U32) ^ (keys[0] + round * 0x9E3779B9) ^ high;
+    high = convert(product, Type::U32);
   }
   return {low, high};
 }
@@ -74,8 +68,8 @@ Value apply_to_integers(MapOp op, Value a, Value b) {
     case MapOp::Max: return max(a, b);
     case MapOp::ShiftLeft:
     case MapOp::ShiftRight: return shift(op, a, b);
-    case MapOp::RandomBits: return bitcast(join_words(threefry(a, b)), Type::I64);
-    case MapOp::RandomUniform: return convert(threefry(a, b)[0] >> 8, Type::F32) * 0x1p-24;
+    case MapOp::RandomBits: return bitcast(join_words(philox(a, b)), Type::I64);
+    case MapOp::RandomUniform: return convert(philox(a, b)[0] >> 8, Type::F32) * 0x1p-24;
     default: refuse(op, "integers");
   }
 }

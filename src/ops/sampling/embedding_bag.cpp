@@ -2,6 +2,7 @@
 #include "anydnn/sampling.h"
 #include "ops/scattering.h"
 #include "ops/selection/lines.h"
+#include "runtime/device.h"
 
 namespace anydnn {
 namespace ops {
@@ -46,7 +47,9 @@ Array bag_sums(const Arguments& call, X bags, int64_t count) {
               &scales = call.optional(kSampleWeights);
   const int64_t entries = index.size(0), features = call.array(kWeight).size(1);
   const int64_t length = std::min(entries / count, kLongestPiece);
-  if (length < kShortestPiece || entries * features < kFewestElements || offsets.empty()) {
+  // The cpu gathers whole rows, and adds them where they belong, much faster than pieces.
+  if (!index.device->gpu() || length < kShortestPiece || entries * features < kFewestElements ||
+      offsets.empty()) {
     return untake(rows_of(call, index, scales), 0, bags, count, kLabel);
   }
   // An entry's piece is its bag, plus its place divided by `length`.
