@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torchvision
+import torchvision  # type: ignore[import-untyped]
 from torch import Tensor, nn
 
 CLASSES, BINS = 80, 16
