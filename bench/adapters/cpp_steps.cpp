@@ -49,15 +49,16 @@ struct LastState : nn::Layer {
 };
 
 nn::MaxPool halve() { return nn::MaxPool({.kernel = {2}, .stride = {2}}); }
+Tensor logistic(const Tensor& x) { return anydnn::sigmoid(x); }
 Tensor squash(const Tensor& x) { return anydnn::tanh(x); }
 
 nn::Sequential make_model(std::string_view name) {
   if (name == "juice_linear") return nn::Sequential(nn::Flatten(), nn::Linear(784, 10));
   if (name == "juice_mlp")
-    return nn::Sequential(nn::Flatten(), nn::Linear(784, 512), relu, nn::Linear(512, 10));
+    return nn::Sequential(nn::Flatten(), nn::Linear(784, 1568), logistic, nn::Linear(1568, 10));
   if (name == "juice_conv") {
-    return nn::Sequential(nn::Conv2d(1, 16, 5, {.bias = false}), relu, halve(), nn::Flatten(),
-                          nn::Linear(2304, 128), relu, nn::Linear(128, 10));
+    return nn::Sequential(nn::Conv2d(1, 20, 5, {.bias = false}), halve(), nn::Flatten(),
+                          nn::Linear(2880, 500), logistic, nn::Linear(500, 10));
   }
   if (name == "mxnet_lenet") {
     return nn::Sequential(nn::Conv2d(1, 20, 5), squash, halve(), nn::Conv2d(20, 50, 5), squash,

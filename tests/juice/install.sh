@@ -15,6 +15,6 @@ cargo add --quiet --no-default-features juice@0.3 coaster@0.2
 cargo build --quiet
 
 reaches 0.80 target/debug/train "$data" linear 2
-reaches 0.84 target/debug/train "$data" mlp 2
+reaches 0.82 target/debug/train "$data" mlp 2
 train() { target/debug/train "$data" conv "$1" checkpoint.safetensors; }
 train_save_and_resume 1 3

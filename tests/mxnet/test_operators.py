@@ -71,6 +71,8 @@ CASES = {
     "batch norm": layer(lambda: nn.BatchNorm(momentum=0.7, epsilon=0.1), ROWS),
     "batch norm, last axis": layer(lambda: nn.BatchNorm(axis=-1, center=False), IMAGES),
     "batch norm, frozen": layer(lambda: nn.BatchNorm(use_global_stats=True), IMAGES),
+    "batch norm of one": layer(lambda: nn.BatchNorm(epsilon=0.1), (1, 5)),
+    "group norm": layer(lambda: nn.GroupNorm(2), IMAGES),
     "layer norm": layer(lambda: nn.LayerNorm(axis=1), STEPS),
     "instance norm": layer(lambda: nn.InstanceNorm(scale=True), IMAGES),
     "softrelu": layer(lambda: nn.Activation("softrelu"), ROWS),

@@ -1,5 +1,8 @@
 """Training, against Gluon's Trainer and the Module API. Weights agree to 1e-4 of their change."""
 
+import copy
+import gc
+
 import mxnet as mx
 import numpy as np
 import pytest
@@ -115,6 +118,36 @@ def test_gradients_add_up_and_pass_through_a_block_in_the_middle():
         assert_close(ours, theirs, 1e-5)
 
 
+def test_a_copy_of_the_block_runs_on_the_device_with_its_own_weights(block, batches):
+    x, launched = batches[0][0], lambda: anydnn.Device().counters().kernels_launched
+    expected = anydnn.mxnet.hybridize(block)(x)
+    duplicate, before = copy.deepcopy(block), launched()
+    block[3].bias.data()[:] = 7
+    assert_close(duplicate(x), expected, 1e-6)
+    assert launched() > before
+
+
+def test_a_backward_pass_frees_its_memory_without_the_collector(block, batches):
+    def in_use():
+        mx.nd.waitall()
+        return anydnn.Device().counters().bytes_in_use
+
+    anydnn.mxnet.hybridize(block)
+    gc.collect()
+    start = in_use()
+    with mx.autograd.record():
+        output = block(batches[0][0])
+    one_pass = in_use() - start
+    gc.disable()
+    try:
+        output.backward(retain_graph=True)
+        output.backward()
+        train_with_gluon(block, batches * 3, "sgd", {})
+        assert in_use() - start < 8 * one_pass  # MXNet's threads let go of the last few late
+    finally:
+        gc.enable()
+
+
 HEADS = {
     "softmax": lambda x, y: mx.sym.SoftmaxOutput(x, y),
     "softmax, valid": lambda x, y: mx.sym.SoftmaxOutput(
@@ -221,4 +254,6 @@ def test_bad_settings_and_batches_are_refused_and_change_nothing(block, batches)
         trainer.step(x)
     with pytest.raises(InvalidArgumentError, match="Convolution 'conv"):
         trainer.step(x[:, :1], y)
+    with pytest.raises(InvalidArgumentError, match="batch size"):
+        trainer.step(x.asnumpy()[:0], y.asnumpy()[:0])
     assert trainer.steps == 0 and np.array_equal(model(x).numpy(), before)

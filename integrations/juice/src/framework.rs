@@ -182,6 +182,9 @@ impl MemorySync for Device {
 fn logged(result: anydnn::Result<()>) -> Result<(), DeviceError> {
     result.map_err(|error| {
         log::error!("{error}");
-        DeviceError::MemorySyncError
+        match error.kind() {
+            anydnn::ErrorKind::OutOfMemory => DeviceError::MemoryAllocationError,
+            _ => DeviceError::MemorySyncError,
+        }
     })
 }

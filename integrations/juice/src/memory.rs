@@ -85,7 +85,8 @@ impl Memory {
             return Ok(()); // Coaster's empty slices are not aligned
         }
         let values = host.as_slice::<f32>();
-        if values[0].is_finite() && values.iter().all(|v| v.to_bits() == values[0].to_bits()) {
+        let survives_arithmetic = values[0].is_normal() || values[0] == 0.0;
+        if survives_arithmetic && values.iter().all(|v| v.to_bits() == values[0].to_bits()) {
             *self.contents.get_mut() = Contents::Constant(values[0]);
         } else {
             self.set(Tensor::from_slice(values, &[values.len() as i64], self.device)?);

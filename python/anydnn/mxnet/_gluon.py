@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -23,16 +24,17 @@ def hybridize(block: Block, device: DeviceLike = None) -> Block:
 
     The rest of the script stays as it is, so the weights cross to the device in every call.
     """
-    chosen, gluon_block = as_device(device), _checked(block)
-
-    def build_cache(*arguments: Any) -> None:
-        type(gluon_block)._build_cache(gluon_block, *arguments)
-        gluon_block._cached_op = None  # so that a refusal comes again in the next call
-        gluon_block._cached_op = _DeviceOp(gluon_block, chosen)
-
+    name, gluon_block = as_device(device).id, _checked(block)
     gluon_block.hybridize()
-    gluon_block._build_cache = build_cache
+    # Unlike a closure, this follows the block into a deep copy.
+    gluon_block._build_cache = functools.partial(_build_cache, gluon_block, name)
     return block
+
+
+def _build_cache(block: Any, device_name: str, *arguments: Any) -> None:
+    type(block)._build_cache(block, *arguments)
+    block._cached_op = None  # so that a refusal comes again in the next call
+    block._cached_op = _DeviceOp(block, anydnn.Device(device_name))
 
 
 def trace(block: Any, example: Sequence[Any]) -> tuple[str, list[str], dict[str, Any]]:
@@ -106,6 +108,9 @@ class _DeviceOp:
         self._device = device
         self._programs = {mode: Program(symbol, device, mode) for mode in (False, True)}
 
+    def __deepcopy__(self, memo: object) -> None:
+        """A copy of the block builds its own."""
+
     def _register_op_hook(self, *_: object) -> None:
         raise UnsupportedError("register_op_hook is not supported")
 
@@ -129,7 +134,13 @@ class _DeviceOp:
             return list(call(*arrays))
         wide = np.result_type(np.float32, *(named[name].dtype for name in tracked))
         pieces = [named[name].astype(wide, copy=False).reshape(-1) for name in tracked]
-        return list(call(mx.nd.concat(*pieces, dim=0)))
+        outputs = call(mx.nd.concat(*pieces, dim=0))
+        # A Function lies in a cycle of references, and would hold device memory until a full
+        # collection. MXNet drops this entry as soon as no backward pass can come.
+        entries = call._registry.ref_holder
+        release = weakref.finalize(entries[call._registry.counter - 1], vars(call).clear)
+        release.atexit = False  # a backward pass may still be queued then
+        return list(outputs)
 
     def _needs_gradient(self, name: str, array: Any) -> bool:
         import mxnet as mx

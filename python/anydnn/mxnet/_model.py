@@ -68,7 +68,10 @@ class Model:
         symbol = Symbol(read_file(symbol_file), symbol_file)
         stored = read_params(param_file)
         arrays = {re.sub("^(arg|aux):", "", name): array for name, array in stored.items()}
-        return cls(symbol, arrays, [inputs] if isinstance(inputs, str) else inputs, device)
+        inputs = [inputs] if isinstance(inputs, str) else inputs
+        if unknown := set(inputs or ()) - {node.name for node in symbol.nodes if node.is_variable}:
+            raise InvalidArgumentError(f"{symbol_file} has no input named {sorted(unknown)}")
+        return cls(symbol, arrays, inputs, device)
 
     @classmethod
     def from_block(cls, block: Any, *example: Any, device: DeviceLike = None) -> Self:
@@ -131,8 +134,8 @@ class Model:
             tensor = tensor.channels_last()  # or each convolution would convert it
         tensor.requires_grad = tensor.dtype.is_floating and name not in self._training.statistics
         self.parameters[name] = tensor
-        self.lr_mult[name] = attributes.real("__lr_mult__", 1.0)
-        self.wd_mult[name] = attributes.real("__wd_mult__", 1.0)
+        for key, factors in (("lr_mult", self.lr_mult), ("wd_mult", self.wd_mult)):
+            factors[name] = attributes.real(f"__{key}__", attributes.real(key, 1.0))
 
 
 def as_tensor(value: Any, device: anydnn.Device) -> Tensor:

@@ -1,6 +1,7 @@
 """Whole training steps on the device."""
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Mapping
@@ -33,7 +34,7 @@ class Trainer:
         if model.has_loss == (loss is not None):
             own = "ends in its own loss, so pass None" if model.has_loss else "needs a loss"
             raise InvalidArgumentError(f"the model {own}")
-        if loss is not None and not callable(loss):
+        if loss is not None and (not callable(loss) or isinstance(loss, type)):
             raise TypeError(f"the loss must be a Gluon loss or a function, got {loss!r}")
         options = dict(optimizer_params or {})
         self._scheduler = options.pop("lr_scheduler", None)
@@ -41,6 +42,7 @@ class Trainer:
         if self._scheduler and ("learning_rate" in options or optimizer.lower() == "adam"):
             self._scheduler.base_lr = self._optimizer.learning_rate  # as MXNet does
         self._model, self._loss, self._name = model, loss, optimizer.lower()
+        self._translations: dict[int, Model] = {}  # of a Gluon loss, by its number of labels
         self.steps = 0
 
         self._weights = {name: w for name, w in model.parameters.items() if w.requires_grad}
@@ -118,12 +120,12 @@ class Trainer:
         inputs, labels = batch[: len(model.inputs)], batch[len(model.inputs) :]
         if not labels:
             raise InvalidArgumentError(f"step() takes {model.inputs}, and then the labels")
-        if hasattr(self._loss, "hybrid_forward"):
-            self._loss = self._translated_loss(inputs, labels)
-        outputs = _listed(model(*inputs, training=True))
-        if isinstance(self._loss, Model):
-            return _listed(self._loss(*outputs, *labels, training=True))
-        return _listed(self._loss(*outputs, *labels))
+        loss = self._loss
+        if hasattr(loss, "collect_params"):
+            if len(labels) not in self._translations:
+                self._translations[len(labels)] = self._translated_loss(inputs, labels)
+            loss = functools.partial(self._translations[len(labels)], training=True)
+        return _listed(loss(*_listed(model(*inputs, training=True)), *labels))
 
     def _translated_loss(self, inputs: list[Tensor], labels: list[Tensor]) -> Model:
         example = [*_listed(self._model(*inputs)), *labels]

@@ -1,4 +1,4 @@
-//! Plain Juice: nothing here knows the back end.
+//! The three architectures of Juice's own MNIST example. Nothing here knows the back end.
 
 use std::sync::{Arc, RwLock};
 
@@ -15,23 +15,23 @@ pub const CLASSES: usize = 10;
 /// `model` is `linear`, `mlp` or `conv`.
 pub fn solver_config(model: &str) -> Result<SolverConfig, String> {
     let mut network = SequentialConfig::default();
-    network.add_input("images", &[BATCH, 1, 28, 28]);
+    network.add_input("images", &[BATCH, 28, 28]);
     let mut add = |name, layer: LayerType| network.add_layer(LayerConfig::new(name, layer));
     match model {
         "linear" => {}
         "mlp" => {
-            add("hidden", LinearConfig { output_size: 512 }.into());
-            add("relu", LayerType::ReLU);
+            add("hidden", LinearConfig { output_size: 1568 }.into());
+            add("sigmoid", LayerType::Sigmoid);
         }
         "conv" => {
+            add("one_channel", ReshapeConfig::of_shape(&[BATCH, 1, 28, 28]).into());
             let (filter_shape, stride, padding) = (vec![5], vec![1], vec![0]);
-            add("conv", ConvolutionConfig { num_output: 16, filter_shape, stride, padding }.into());
-            add("conv_relu", LayerType::ReLU);
+            add("conv", ConvolutionConfig { num_output: 20, filter_shape, stride, padding }.into());
             let (filter_shape, stride, padding) = (vec![2], vec![2], vec![0]);
             let mode = PoolingMode::Max;
             add("pool", PoolingConfig { mode, filter_shape, stride, padding }.into());
-            add("hidden", LinearConfig { output_size: 128 }.into());
-            add("relu", LayerType::ReLU);
+            add("hidden", LinearConfig { output_size: 500 }.into());
+            add("sigmoid", LayerType::Sigmoid);
         }
         _ => return Err(format!("there is no model '{model}'; choose linear, mlp or conv")),
     }
@@ -48,10 +48,10 @@ pub fn solver_config(model: &str) -> Result<SolverConfig, String> {
         network: LayerConfig::new("network", network),
         objective: LayerConfig::new("objective", objective),
         minibatch_size: BATCH,
-        base_lr: 0.02,
+        base_lr: 0.03,
         lr_policy: LRPolicy::Step,
         stepsize: 600, // an epoch
-        gamma: 0.6,
+        gamma: 0.7,
         momentum: 0.9,
         ..SolverConfig::default()
     })

@@ -157,8 +157,12 @@ def _batch_norm(attributes: Attributes, context: Context) -> Kernel:
         dim, weight = axis_of(x, axis), None if fix_gamma else gamma
         x = x if dim == 1 else x.transpose(1, dim)
         y: Tensor
-        if uses_batch:
-            y, batch_mean, rstd = _batch_norm_training.outputs(x, weight, beta, None, None, 0, eps)
+        if uses_batch and x.numel():
+            # The library refuses one value for each channel. Two equal ones have its statistics.
+            is_single = x.numel() == x.shape[1]
+            batch = anydnn.cat([x, x]) if is_single else x
+            outputs = _batch_norm_training.outputs(batch, weight, beta, None, None, 0, eps)
+            y, batch_mean, rstd = outputs[0][:1] if is_single else outputs[0], *outputs[1:]
             # The library would keep the unbiased variance, and MXNet's CPU kernels do not.
             for moving, new in ((mean, batch_mean), (variance, rstd**-2 - eps)):
                 check_size("the number of channels", moving, 0, x.shape[1])
@@ -186,6 +190,20 @@ def _layer_norm(attributes: Attributes, context: Context) -> Run:
 def _instance_norm(attributes: Attributes, context: Context) -> Run:
     eps = attributes.real("eps", 1e-3)
     return lambda x, gamma, beta: x.group_norm(x.shape[axis_of(x, 1)], gamma, beta, eps)
+
+
+@operator("GroupNorm")
+def _group_norm(attributes: Attributes, context: Context) -> Run:
+    attributes.refuse_flags("output_mean_var")
+    groups, eps = attributes.count("num_groups", 1), attributes.real("eps", 1e-5)
+
+    def run(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        # MXNet has one scale and shift for each group, not for each channel.
+        shape = (groups, x.shape[axis_of(x, 1)] // groups)
+        weight, bias = (p.reshape(groups, 1).expand(shape).flatten() for p in (gamma, beta))
+        return x.group_norm(groups, weight, bias, eps)
+
+    return run
 
 
 @operator("Activation")
