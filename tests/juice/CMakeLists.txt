@@ -1,13 +1,9 @@
 set(with_tools ${PROJECT_SOURCE_DIR}/integrations/juice/with-tools.sh)
-# One at a time, since some read the device's counters.
 set(cargo_test ${with_tools} cargo test --quiet --locked --no-fail-fast)
-set(environment RUST_TEST_THREADS=1)
+set(environment RUST_TEST_THREADS=1) # some tests read the device's counters
 
 anydnn_test(juice_cpu SUITE juice COMMAND ${cargo_test} ENV ${environment} ANYDNN_DEVICE=cpu)
-anydnn_test(juice_vulkan SUITE juice
-  COMMAND ${cargo_test} --test juice -- between_devices a_saved_solver
-  ENV ${environment} ANYDNN_DEVICE=vulkan)
-anydnn_test(juice_vulkan_all SUITE juice EXHAUSTIVE COMMAND ${cargo_test} --tests
+anydnn_test(juice_vulkan SUITE juice COMMAND ${cargo_test} --tests
   ENV ${environment} ANYDNN_DEVICE=vulkan)
 anydnn_test(juice_install_and_train SUITE juice EXHAUSTIVE
   COMMAND ${with_tools} ${CMAKE_CURRENT_SOURCE_DIR}/install.sh)

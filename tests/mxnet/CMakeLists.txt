@@ -4,9 +4,7 @@ set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/build-mxnet/python OMP_NUM_THRE
 
 anydnn_test(mxnet_cpu SUITE mxnet COMMAND ${pytest} ${here} ENV ${environment} ANYDNN_DEVICE=cpu)
 anydnn_test(mxnet_vulkan SUITE mxnet
-  COMMAND ${pytest} ${here} -k "test_one_changed_line or test_training_resumes"
-  ENV ${environment} ANYDNN_DEVICE=vulkan)
-anydnn_test(mxnet_vulkan_networks SUITE mxnet EXHAUSTIVE COMMAND ${pytest} ${here}/test_networks.py
+  COMMAND ${pytest} ${here} -k "test_networks or one_changed_line or training_resumes"
   ENV ${environment} ANYDNN_DEVICE=vulkan)
 anydnn_test(mxnet_install_and_train SUITE mxnet EXHAUSTIVE COMMAND ${here}/install.sh
   ENV CXX=${CMAKE_CXX_COMPILER} OMP_NUM_THREADS=1)
