@@ -54,14 +54,27 @@ void Tape::close(const RoutinePtr& routine) {
   const Place end{static_cast<int>(bindings_.size()), static_cast<int>(scalars_.size()),
                   nodes_before(size()) + static_cast<int>(routine->nodes.size())};
   const bool starts_round = routine->has_anchor && std::exchange(updates_, 0) >= kUpdatesOfARound;
-  const uint64_t rank = starts_round ? 0 : routine->has_anchor ? 1 : 2;
-  records_.push_back({routine, rank * kRank + recent_ / 4, end});
+  records_.push_back({routine, (routine->has_anchor ? 1 : 2) * kRank + recent_ / 4, end});
+  if (starts_round) {
+    // A cut right after the last update leaves nothing of the new round in the old one's plan. Such
+    // a result would outlive the plan's next run, and so could never have the same address twice.
+    int first = size() - 1;
+    while (first > 0 && updates_in(first - 1, true) == 0) --first;
+    records_[first].cut_cost %= kRank;
+  }
   round_left_ = starts_round ? kLongestRound
                              : std::max(0, round_left_ - static_cast<int>(routine->nodes.size()));
-  const std::span<const Binding> used = bindings(size() - 1);
-  for (size_t i = 0; i < used.size() && updates_ < kUpdatesOfARound; ++i) {
-    updates_ += used[i].is_published && routine->ports[i].bytes_written > 0;
+  if (updates_ < kUpdatesOfARound) updates_ += updates_in(size() - 1, false);
+}
+
+int Tape::updates_in(int record, bool only_stored) const {
+  int count = 0;
+  const Routine::Port* port = routine(record).ports.data();
+  for (const Binding& binding : bindings(record)) {
+    count += port++->bytes_written > 0 && binding.is_published &&
+             (!only_stored || binding.storage->address.memory);
   }
+  return count;
 }
 
 void Tape::drop(int count) {
@@ -120,7 +133,7 @@ int Tape::choose_cut() const {
   if (round_left_ > 0 && records_[best].cut_cost >= kRank) {
     best = cheapest_from(std::max(1, std::min(end - 1, record_at(kWindow / 4 * 3))));
   }
-  if (routine(best).has_anchor) return best;
+  if (records_[best].cut_cost < 2 * kRank) return best;
   const int node = nodes_before(best), first = record_at(node - kCutSlack);
   const std::vector<uint64_t> crossing = crossing_bytes(first, record_at(node + 2 * kCutSlack));
   return std::ranges::min(std::views::iota(best, record_at(node + kCutSlack)), {},

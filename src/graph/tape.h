@@ -60,6 +60,8 @@ class Tape {
   Place start(int record) const { return record == 0 ? Place{} : records_[record - 1].end; }
   /// Makes a record of the bindings and scalars that follow the last one.
   void close(const RoutinePtr& routine);
+  /// How many tensors it writes to. Weights are among those that are stored already.
+  int updates_in(int record, bool only_stored) const;
   /// The first record that starts at `node` or later, or size().
   int record_at(int node) const;
   /// For each place from `first` to `end`, the size of the temporaries that span it, counting those
