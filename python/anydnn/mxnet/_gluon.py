@@ -138,7 +138,7 @@ class _DeviceOp:
         # A Function lies in a cycle of references, and would hold device memory until a full
         # collection. MXNet drops this entry as soon as no backward pass can come.
         entries = call._registry.ref_holder
-        release = weakref.finalize(entries[call._registry.counter - 1], vars(call).clear)
+        release: Any = weakref.finalize(entries[call._registry.counter - 1], vars(call).clear)
         release.atexit = False  # a backward pass may still be queued then
         return list(outputs)
 
