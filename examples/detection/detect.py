@@ -21,7 +21,7 @@ COLOURS = [(0, 159, 230), (233, 180, 86), (115, 200, 0), (66, 228, 240), (200, 1
 
 
 def detect(
-    detector: Detector, feed: Feed, threshold: float
+    detector: Detector, feed: Feed, threshold: float | None
 ) -> Iterator[tuple[Frame, list[Detection]]]:
     """While the device works on one frame, the next is uploaded and the one before is drawn."""
 
@@ -156,7 +156,7 @@ def main() -> None:
     parser.add_argument("--device", help="one that `anydnn devices` lists")
     parser.add_argument("--float16", action="store_true")
     parser.add_argument("--size", type=int, help="of the shorter side that the network sees")
-    parser.add_argument("--threshold", type=float, default=0.7, help="the least score")
+    parser.add_argument("--threshold", type=float, help="the least score; 0.5, or 0.9 for DETR")
     parser.add_argument("--every-frame", action="store_true", help="of a video, at any speed")
     try:
         run(parser.parse_args())

@@ -87,19 +87,20 @@ class Detector:
             inputs["pixel_mask"] = np.ones(shape, np.int64)
         return inputs
 
-    def decode(self, outputs: list[Any], image: Image, threshold: float) -> list[Detection]:
+    def decode(self, outputs: list[Any], image: Image, threshold: float | None) -> list[Detection]:
         """Waits for the outputs of a run."""
         self.session.device.synchronize()  # unlike numpy(), this lets other threads go on
         logits, boxes = (
             outputs[self.outputs.index(name)].numpy()[0] for name in ("logits", "pred_boxes")
         )
         if logits.shape[1] == len(self.labels):
-            scores = np.exp(-np.logaddexp(0, -logits))
+            scores, usual = np.exp(-np.logaddexp(0, -logits)), 0.5
         else:  # classes compete, and the last one is "no object"
             scores = np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))[:, :-1]
+            usual = 0.9
         height, width = image.shape[:2]
         found = []
-        for query in np.flatnonzero(scores.max(1) >= threshold):
+        for query in np.flatnonzero(scores.max(1) >= (usual if threshold is None else threshold)):
             centre, half = boxes[query, :2], boxes[query, 2:] / 2
             corners = np.clip([centre - half, centre + half], 0, 1) * [width - 1, height - 1]
             left, top, right, bottom = map(round, corners.flat)

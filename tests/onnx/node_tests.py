@@ -57,7 +57,7 @@ def outcome(name, rewritten=True):
         session = session_for(DATA / name / "model.onnx", rewritten=rewritten)
     except anydnn.errors.UnsupportedError as error:
         return DECLINED, {line.split(" ", 2)[2] for line in str(error).splitlines()[1:]}
-    except Exception:
+    except Exception:  # noqa: BLE001 - ONNX Runtime's errors share no base class
         with pytest.raises(Exception, match="Load model from"):  # before any provider is asked
             cpu_session(DATA / name / "model.onnx")
         return UNSEEN, {"ONNX Runtime does not load the model"}
@@ -89,9 +89,9 @@ def page():
         "",
         "<!-- tests/onnx/node_tests.py writes this page. -->",
         "",
-        f"The {len(NAMES)} node tests of onnx {onnx.__version__}, on the [provider](onnxruntime.md) "
-        f"in ONNX Runtime {onnxruntime.__version__},",
-        "with the CPU fallback off. The suite fails on any wrong answer.",
+        f"The {len(NAMES)} node tests of onnx {onnx.__version__}, with the CPU fallback off, on the",
+        f"[provider](onnxruntime.md) in ONNX Runtime {onnxruntime.__version__}.",
+        "The suite fails on any wrong answer.",
         "",
         "| Outcome | Tests |",
         "|---|---|",

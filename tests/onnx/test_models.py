@@ -75,3 +75,25 @@ def test_detr():
     name = "facebook/detr-resnet-50"
     feeds = ({"pixel_values": normal(1, 3, *size)} for size in [(224, 300), (161, 130)])
     check(onnx_file(name, fetch(name, "*config.json")), *feeds)
+
+
+@pytest.mark.exhaustive
+def test_the_layers_of_the_default_detector(tmp_path):
+    import transformers
+    from export import export
+
+    torch.manual_seed(0)
+    backbone = transformers.RTDetrResNetConfig(
+        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], out_indices=[2, 3, 4]
+    )
+    config = transformers.RTDetrV2Config(
+        backbone_config=backbone,
+        encoder_in_channels=[128, 256, 512],
+        hidden_expansion=0.5,
+        decoder_layers=3,
+        num_labels=80,
+        initializer_range=0.03,
+    )
+    transformers.RTDetrV2ForObjectDetection(config).save_pretrained(tmp_path)
+    export(tmp_path, path := tmp_path / "model.onnx")
+    check(path, {"pixel_values": np.random.default_rng(0).random((1, 3, 256, 256), np.float32)})

@@ -18,4 +18,5 @@ PATH=$root/.deps/build/bin:$PATH CCACHE_BASEDIR=$root CCACHE_DIR=$root/.deps/cca
 "$python" -m venv --without-pip venv
 "$python" -m pip --python venv install --quiet --no-compile "$(echo anydnn-*.whl)[ort]" pytest \
   "$(grep '^onnx==' "$root/deps/onnx-python.pip")"
+venv/bin/python -c 'import onnxruntime; print("ONNX Runtime", onnxruntime.__version__)'
 venv/bin/python -m pytest "$here/test_nodes.py" -k 'not coverage_page'

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The provider for ONNX Runtime, and its examples.
 use_python
 (install onnxruntime)

@@ -27,6 +27,7 @@ std::vector<Tensor> coordinates(const Tensor& x, const Tensor& tuples, int64_t b
     fail("indices of shape " + text(tuples.shape()) + " do not fit " + text(x.shape()));
   }
   std::vector<Tensor> result;
+  result.reserve(x.rank());
   for (int dim = 0; dim < batch_dims; ++dim) {
     result.push_back(along(counting(tuples.size(dim)), dim, tuples.rank() - 1));
   }

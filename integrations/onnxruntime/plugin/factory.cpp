@@ -40,10 +40,10 @@ struct Factory : OrtEpFactory {
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { release_provider(provider); };
     CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
                          OrtAllocator** allocator) noexcept {
-      return guarded([&] { *allocator = new Allocator(nullptr); });
+      return guarded([&] { *allocator = create_allocator(nullptr); });
     };
     ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
-      delete static_cast<Allocator*>(allocator);
+      release_allocator(allocator);
     };
     CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept {
       return guarded([&] { *transfer = data_transfer(); });

@@ -7,6 +7,10 @@ namespace {
 
 constexpr uintptr_t kAlignment = 256;
 
+struct Allocator : OrtAllocator {
+  anydnn_device* device;
+};
+
 struct Allocation {
   size_t bytes;
   anydnn_device* device;
@@ -23,7 +27,8 @@ struct AddressSpace {
 
   Allocation& around(uintptr_t address) {
     auto found = allocations.upper_bound(address);
-    if (found == allocations.begin() || address - (--found)->first > found->second.bytes) {
+    found = found == allocations.begin() ? allocations.end() : std::prev(found);
+    if (found == allocations.end() || address - found->first > found->second.bytes) {
       fail("a tensor on the device was not allocated by anydnn, or has been freed");
     }
     return found->second;
@@ -122,16 +127,18 @@ const OrtMemoryInfo* device_memory() {
   return memory;
 }
 
-Allocator::Allocator(anydnn_device* target)
-    : OrtAllocator{.version = ORT_API_VERSION,
-                   .Alloc = allocate,
-                   .Free = release,
-                   .Info = [](const OrtAllocator*) { return device_memory(); },
-                   .Reserve = allocate},
-      device(target) {
+OrtAllocator* create_allocator(anydnn_device* device) {
   const std::scoped_lock lock(space().mutex);
   if (device) space().latest_device = device;
+  return new Allocator{{.version = ORT_API_VERSION,
+                        .Alloc = allocate,
+                        .Free = release,
+                        .Info = [](const OrtAllocator*) { return device_memory(); },
+                        .Reserve = allocate},
+                       device};
 }
+
+void release_allocator(OrtAllocator* allocator) { delete static_cast<Allocator*>(allocator); }
 
 OrtDataTransferImpl* data_transfer() {
   static OrtDataTransferImpl transfer = {

@@ -14,11 +14,9 @@ inline constexpr uint32_t kVendorId = 0x616E79;
 
 const OrtMemoryInfo* device_memory();
 
-struct Allocator : OrtAllocator {
-  /// With no device, what is uploaded goes to the device of the latest session, else the default.
-  explicit Allocator(anydnn_device* target);
-  anydnn_device* device;
-};
+/// With no device, what is uploaded goes to the device of the latest session, else the default.
+OrtAllocator* create_allocator(anydnn_device* device);
+void release_allocator(OrtAllocator* allocator);
 
 OrtDataTransferImpl* data_transfer();
 

@@ -109,7 +109,7 @@ class Provider : public OrtEp {
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) noexcept {};
     CreateAllocator = [](OrtEp* self, const OrtMemoryInfo*, OrtAllocator** allocator) noexcept {
-      return guarded([&] { *allocator = new Allocator(static_cast<Provider*>(self)->device_); });
+      return guarded([&] { *allocator = create_allocator(static_cast<Provider*>(self)->device_); });
     };
   }
 

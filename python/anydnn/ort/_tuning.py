@@ -37,7 +37,7 @@ def warm(arguments: argparse.Namespace) -> tuple[str, int, int]:
         inputs = sample_inputs(session, dict(arguments.shape))
         for _ in range(RUNS):
             session.run(None, inputs)
-    except Exception as error:  # ONNX Runtime's errors cannot leave their process
+    except Exception as error:  # noqa: BLE001 - ONNX Runtime's errors cannot leave their process
         raise RuntimeError(str(error)) from None
     counters = session.device.counters()
     return str(session.report), counters.kernels_compiled, counters.kernels_tuned
