@@ -259,6 +259,10 @@ TEST(Lines, ScanAndScatterAcrossChunks) {
   EXPECT_TRUE(agree(cumsum(x, 1), running));
   EXPECT_TRUE(agree(transpose(cumsum(contiguous(transpose(x)), 0)), running));
   EXPECT_TRUE(agree(index_add(zeros({8, 5003}), 0, index, x.to(DType::Float32)), rows));
+  const Tensor interleaved = permute(zeros({8, 5003, 3}), {2, 0, 1});
+  const Tensor sums =
+      index_add(interleaved, 1, index, x.to(DType::Float32) * reshape(arange(0, 3), {3, 1, 1}));
+  EXPECT_TRUE(agree(select(sums, 0, 1), rows));
   const Tensor columns = contiguous(transpose(x)).to(DType::Float32);
   EXPECT_TRUE(agree(transpose(index_add(zeros({5003, 8}), 1, index, columns)), rows));
 }

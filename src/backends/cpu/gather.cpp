@@ -12,13 +12,15 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
                const Arguments& arguments, std::byte* rows) {
   const int64_t limit = gather.limit, stride = gather.stride, step = block.columns.step();
   const simd::Strides steps = all_indices.steps;
-  const bool has_one_index = steps.column == 0 && step == 1;
+  const auto has_one_index = [=](const Index* indices, int64_t length) {
+    return step == 1 && (steps.column == 0 || std::equal(indices + 1, indices + length, indices));
+  };
   const bool has_one_table = kBytes == 4 && steps.column == 1 && step == 0 && stride == 1;
   const simd::GatherKernel vectorised = simd::gather_kernel(sizeof(Index));
 
   const auto gather_run = [=, &gather, &arguments](const std::byte* table, const Index* indices,
                                                    int64_t length, std::byte* out) {
-    if (has_one_index && *indices >= 0 && *indices < limit) {
+    if (has_one_index(indices, length) && *indices >= 0 && *indices < limit) {
       std::memcpy(out, table + *indices * stride * kBytes, length * kBytes);
       return;
     }

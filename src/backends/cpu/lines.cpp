@@ -44,6 +44,18 @@ void for_each_bundle(Range lines, int64_t width, int64_t length, const Visit& vi
   });
 }
 
+/// The starts of a layout's lines along `axis`, in the order in which the model's lie in memory.
+Walk starts_in_order_of(const Layout& model, const Layout& layout, int axis) {
+  Dims order;
+  for (int i = 0; i < layout.rank(); ++i) {
+    if (i != axis) order.push_back(i);
+  }
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-model.strides[i], i); });
+  Walk starts;
+  for (int64_t i : order) starts.then(layout.sizes[i], layout.strides[i]);
+  return starts;
+}
+
 template <typename T>
 struct Line {
   Line(T* start, int64_t step) : start(start), step(step) {}
@@ -57,8 +69,13 @@ struct Line {
 template <typename Index, typename T, typename Put>
 void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
   const int axis = node.primitive.axis;
-  const Lines out(node.outputs[0], axis, arguments), index(node.inputs[0], axis, arguments),
-      source(node.inputs[1], axis, arguments);
+  const auto lines_of = [&](const Operand& operand) {
+    Lines lines(operand, axis, arguments);
+    lines.starts = starts_in_order_of(node.outputs[0].layout, operand.layout, axis);
+    return lines;
+  };
+  const Lines out = lines_of(node.outputs[0]), index = lines_of(node.inputs[0]),
+              source = lines_of(node.inputs[1]);
   const int64_t length = index.along.count(), extent = out.along.count();
   // Takes `run` lines that share their indices, and lie side by side, through some places.
   const auto advance = [&](Line<T> targets, Line<Index> indices, Line<T> values, Range places,

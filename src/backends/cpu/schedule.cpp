@@ -73,7 +73,9 @@ class Scheduler {
     }
     const int reducing_passes = depth_.empty() ? 0 : std::ranges::max(depth_);
     const bool simple = full_values <= kMostSimpleValues && !spreads_rows;
-    const int64_t elements = simple ? kSimpleTileElements : kTileElements;
+    // A reduction has much to do for each tile, whatever its size.
+    const int64_t elements =
+        simple ? kSimpleTileElements : kTileElements * (reducing_passes > 0 ? 2 : 1);
     const bool has_short_rows = out_.columns <= kLongestShortRow && !has_product;
     out_.column_major = reducing_passes > 0 && (down > across || has_short_rows);
     if (down <= across) column_run = elements / out_.columns;
