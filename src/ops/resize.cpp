@@ -7,6 +7,7 @@
 #include "ops/sampling/cubic.h"
 #include "ops/selection/lines.h"
 #include "ops/spatial.h"
+#include "runtime/device.h"
 
 namespace anydnn {
 namespace ops {
@@ -228,8 +229,9 @@ void resize_backward(Backward& call) {
     if (taps.empty()) continue;
     const int64_t from = shape[dim], to = g.size(dim);
     const auto width = static_cast<int64_t>(most_takers(all[dim], from, to));
-    // Gathering needs no atomics, but is wasted where most sources have few takers.
-    const bool gathers = taps[0].width == 1 && from * width <= 4 * std::ssize(taps) * to;
+    // Gathering spares a GPU its atomics, but is wasted where most sources have few takers.
+    const bool gathers =
+        g.device->gpu() && taps[0].width == 1 && from * width <= 4 * std::ssize(taps) * to;
     g = gathers ? applied(g, transposed(taps, from, width), dim)
                 : scattered_gradient(g, taps, dim, from);
   }
