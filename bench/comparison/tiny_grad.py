@@ -89,7 +89,6 @@ def measure_workload(settings: Settings, name: str, turn: Turn) -> Figure:
     batches = itertools.cycle([(uploaded(x.to(row.precision)), uploaded(y)) for x, y in drawn])
     optimizer = nn.optim.AdamW(parameters, lr=1e-4) if row.trains else None
 
-    @TinyJit
     def run(inputs: Any, labels: Any) -> Any:
         if optimizer is None:
             return model(inputs).realize()
@@ -97,8 +96,10 @@ def measure_workload(settings: Settings, name: str, turn: Turn) -> Figure:
         loss = model(inputs).sparse_categorical_crossentropy(labels).backward()
         return loss.realize(*optimizer.schedule_step())
 
+    jitted = TinyJit(run)
+
     def step() -> Any:
-        result = run(*next(batches))
+        result = jitted(*next(batches))
         return result if row.trains else result.numpy()
 
     with Context(TRAINING=int(row.trains)):
