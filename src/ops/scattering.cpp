@@ -24,6 +24,7 @@ void emit_scatter(Primitive primitive, const Array& target, int dim, const Array
 int64_t copies_for(const Array& total, int dim, const Array& source) {
   constexpr int64_t kEnoughPlaces = 1 << 16, kFewestArrivals = 64, kFewestCopies = 16;
   if (source.numel() < kEnoughPlaces || total.empty() || total.rank() == kMaxRank) return 1;
+  if (may_repeat(total.layout)) return 1;  // no Map could add the copies to it
   const int64_t copies = std::min(kEnoughPlaces / total.numel(),
                                   source.size(dim) / (total.size(dim) * kFewestArrivals));
   return copies < kFewestCopies ? 1 : copies;

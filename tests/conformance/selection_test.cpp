@@ -52,6 +52,10 @@ TEST_P(Selection, ScattersOfManyElements) {
   const Operand start = whole({5, 2}, -9, 9, type()).constant(), index = whole({33001, 1}, 0, 3);
   const Operand source = whole({33001, 2}, -200, 200, type()).constant();
   check({start, index, source}, BOTH(scatter_reduce(x[0], 0, x[1], x[2], Combination::Min, false)));
+  // Indexed dimensions that lie on either side of another.
+  check({whole({2, 2, 2}, -9, 9, type()).constant(), whole({33001}, 0, 1), whole({33001}, 0, 1),
+         whole({33001, 2}, -1, 1, type()).constant()},
+        BOTH(index_put(x[0], {x[1], {}, x[2]}, x[3], true)));
   // Sums of 64-bit integers carry between their words, both ways.
   const Operand wide = whole({999}, -(int64_t{1} << 33), int64_t{1} << 33);
   check({whole({7}, -1, 1), whole({999}, 0, 6), wide}, BOTH(scatter_add(x[0], 0, x[1], x[2])));
