@@ -20,7 +20,7 @@ struct Formula {
   RoutinePtr routine;
   std::vector<Port> ports;
   std::vector<uint64_t> scalars;
-  int element_size = 0;
+  DType type;
   int builds = 0;
 
   /// The temporary that last took its values, which users that come soon after share.
@@ -221,9 +221,9 @@ void Formulas::append(const RoutinePtr& routine, std::span<const Use> uses,
   for (size_t i = 0; i < uses.size(); ++i) {
     const StoragePtr& storage = *uses[i].storage;
     if (!storage->formula) continue;
-    const bool is_retyped = routine->ports[i].element_size != storage->formula->element_size;
+    const bool is_retyped = routine->ports[i].type != storage->formula->type;
     if (is_retyped || storage->formula->builds >= kMostBuilds) settle(storage);
-    if (is_retyped) stream_.flush();  // a plan sees a storage with one element size
+    if (is_retyped) stream_.flush();  // a plan sees a storage with one type
     reads_formula |= storage->formula != nullptr;
   }
   if ((is_suggested || reads_formula || switches().all_formulas) && hold(routine, uses, scalars))
@@ -253,8 +253,8 @@ bool Formulas::hold(const RoutinePtr& routine, std::span<const Use> uses,
   for (const Use& use : uses) {
     if (&use != &uses[filled]) expansion.add(use.storage->get());
   }
-  const int element_size = routine->ports[filled].element_size;
-  if (expansion.has(&storage) || !expansion.is_cheap(storage.bytes / element_size)) return false;
+  const DType type = routine->ports[filled].type;
+  if (expansion.has(&storage) || !expansion.is_cheap(storage.bytes / size_of(type))) return false;
 
   std::vector<Formula::Port> ports;
   ports.reserve(uses.size());
@@ -262,8 +262,8 @@ bool Formulas::hold(const RoutinePtr& routine, std::span<const Use> uses,
     ports.push_back({&use == &uses[filled] ? nullptr : *use.storage, use.offset});
     (*use.storage)->watched = true;
   }
-  storage.formula = std::make_shared<Formula>(
-      routine, std::move(ports), std::vector(scalars.begin(), scalars.end()), element_size);
+  storage.formula = std::make_shared<Formula>(routine, std::move(ports),
+                                              std::vector(scalars.begin(), scalars.end()), type);
   if (held_.size() == held_.capacity()) std::erase_if(held_, &std::weak_ptr<Storage>::expired);
   held_.push_back(*uses[filled].storage);
   return true;

@@ -53,6 +53,7 @@ Routine::Routine(std::vector<Node> steps, int port_count, std::vector<uint64_t> 
       words.add(operand.kind, operand.dtype, operand.slot, &operand.layout, true);
       if (operand.kind != OperandKind::Buffer || operand.slot >= port_count) return;
       Port& port = ports[operand.slot];
+      port.type = operand.dtype;
       port.element_size = size_of(operand.dtype);
       port.is_read |= !is_output;
       if (is_output) port.bytes_written += operand.layout.numel() * port.element_size;

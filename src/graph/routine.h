@@ -15,6 +15,7 @@ namespace anydnn::graph {
 /// temporaries. Offsets count from that of the use. Scalars are numbered in order.
 struct Routine {
   struct Port {
+    DType type = DType::UInt8;
     uint8_t element_size = 0;
     bool is_read = false;
     uint64_t bytes_written = 0;

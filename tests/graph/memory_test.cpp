@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "anydnn/anydnn.hpp"
+#include "capi/boundary.h"
+#include "graph/testing.h"
 #include "runtime/device.h"
 
 namespace anydnn {
@@ -73,6 +75,17 @@ TEST_F(Activation, IsStoredIfItIsUsedOften) {
   const int64_t before = bytes_in_use();
   for (int i = 0; i < 10; ++i) sum(pooled(y)).item();
   EXPECT_GT(bytes_in_use() - before, 7 * kMiB);
+}
+
+TEST_F(Activation, CanBeReadAsAnotherTypeOfItsSize) {
+  const anydnn_tensor y{used_activation()};
+  anydnn_tensor* bits = nullptr;
+  graph::testing::set_guarded(true);  // or else reused memory may hold the right values already
+  const anydnn_status status = anydnn_tensor_copy_bits(&y, ANYDNN_FLOAT32, &bits);
+  graph::testing::set_guarded(false);
+  ASSERT_EQ(status, ANYDNN_OK);
+  EXPECT_EQ(largest_difference(bits->tensor, flatten(permute(y.tensor, {0, 2, 3, 1}))), 0);
+  anydnn_tensor_release(bits);
 }
 
 TEST_F(Activation, GivesTheGradientOfAStoredOne) {
