@@ -48,6 +48,10 @@ void Draft::refuse(const char* reason) {
   if (!draft->runs()) draft->check_repeatable();
 }
 
+void Draft::note_gradient(const StoragePtr& storage) {
+  if (Draft* draft = current_draft) draft->slots_[draft->slot_of(storage)].is_gradient = true;
+}
+
 void Draft::check_repeatable() const {
   if (!refusal_) return;
   fail(ErrorKind::Unsupported, "the recording cannot be repeated, because it {}", refusal_);

@@ -30,6 +30,7 @@ class Draft {
     DType type = DType::UInt8;
     bool is_written = false;
     bool is_suggested = false;           // as a formula
+    bool is_gradient = false;            // that a leaf holds
     bool is_result = false;              // for the caller to set
     int64_t first = INT64_MAX, end = 0;  // the elements that were touched
     int first_node = -1, last_node = -1;
@@ -56,6 +57,8 @@ class Draft {
   static Draft* current();
   /// Says that this thread is about to do something that no draft can repeat.
   static void refuse(const char* reason);
+  /// Says that this thread has found a storage as the gradient of a leaf.
+  static void note_gradient(const StoragePtr& storage);
 
   bool runs() const { return mode_ == Mode::Runs; }
   bool defers() const { return mode_ == Mode::Defers; }

@@ -108,16 +108,45 @@ struct Context {
   std::vector<bool> requires_grad;
   bool records_gradients = grad_enabled();
   std::optional<DType> autocast = autocast_type();
+  uint64_t data_replacements = ops::data_replacements;
+};
+
+/// A body may also hold a tensor that it is given, and a recording cannot tell the two uses apart.
+/// So an input's storage is in doubt until it is gone, or the body has been recorded on another.
+class Doubts {
+ public:
+  explicit Doubts(ops::ArrayList inputs) {
+    for (const ops::Array* input : inputs) storages_.emplace_back(storage_of(input));
+  }
+
+  /// Ends those that a recording on `inputs` would settle. False if there are none.
+  bool settle(ops::ArrayList inputs) {
+    bool any = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (storages_[i].expired() || storages_[i].lock() == storage_of(inputs[i])) continue;
+      storages_[i].reset();
+      any = true;
+    }
+    return any;
+  }
+
+ private:
+  static graph::StoragePtr storage_of(const ops::Array* input) {
+    return input != nullptr ? input->storage : nullptr;
+  }
+
+  std::vector<std::weak_ptr<graph::Storage>> storages_;
+};
+
+struct Variant {
+  Context context;
+  Doubts doubts;
+  ops::RecordedFunction function;
 };
 
 }  // namespace
 
 struct Recorded::State {
-  struct Variant {
-    Context context;
-    ops::RecordedFunction function;
-  };
-
   const Body body;
   std::mutex mutex;
   std::vector<Variant> variants;
@@ -129,29 +158,45 @@ Recorded::Recorded(Body body) : state_(std::make_shared<State>(std::move(body)))
 }
 
 std::vector<Tensor> Recorded::operator()(const std::vector<Tensor>& inputs) const {
+  if (graph::Draft::current()) return state_->body(inputs);
   const Context context(inputs);
   const std::vector<const ops::Array*> arrays = arrays_of(inputs);
   std::unique_lock lock(state_->mutex);
-  for (const auto& [recorded_in, function] : state_->variants) {
-    if (recorded_in != context) continue;
-    if (auto outputs = function.call(arrays, {})) return std::move(*outputs);
+  std::vector<Variant>& variants = state_->variants;
+  std::erase_if(variants, [&](const Variant& variant) {
+    return variant.context.data_replacements != context.data_replacements;
+  });
+  const auto found = std::ranges::find_if(variants, [&](const Variant& variant) {
+    return variant.context == context && variant.function.lowered().fits(arrays);
+  });
+  std::optional<Doubts> doubts;
+  if (found != variants.end()) {
+    if (!found->doubts.settle(arrays)) {
+      if (auto outputs = found->function.call(arrays, {})) return std::move(*outputs);
+    }
+    doubts = std::move(found->doubts);
+    variants.erase(found);
+  } else if (state_->attempts < kMostRecordings) {
+    ++state_->attempts;
+    doubts.emplace(arrays);
   }
-  const bool records = state_->attempts < kMostRecordings && !graph::Draft::current();
-  state_->attempts += records;
   lock.unlock();
-  if (!records) return state_->body(inputs);
+  if (!doubts) return state_->body(inputs);
 
   ops::Recording recording(arrays);
   std::vector<Tensor> outputs = state_->body(inputs);
-  for (const Tensor& output : outputs) {
-    require(!output.defined() || !output.requires_grad(),
+  for (Tensor& output : outputs) {
+    if (!output.defined()) continue;
+    require(!output.requires_grad(),
             "Recorded: an output requires a gradient; run the body under NoGrad, or call "
             "backward() within it and return detached tensors");
+    output = output.detach();  // so that it shows if the body has kept one
   }
-  ops::RecordedFunction function = recording.finish(arrays_of(outputs), {});
-  if (recording.recorder().changed_state()) return outputs;
+  const std::vector<const ops::Array*> results = arrays_of(outputs);
+  ops::RecordedFunction function = recording.finish(results, {});
+  if (recording.recorder().involves_state(results)) return outputs;
   lock.lock();
-  state_->variants.push_back({context, std::move(function)});
+  variants.push_back({context, std::move(*doubts), std::move(function)});
   return outputs;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "anydnn/autograd.h"
+#include "graph/draft.h"
 #include "tensor/expansion.h"
 #include "tensor/gradient_sum.h"
 #include "tensor/history.h"
@@ -26,6 +27,7 @@ void deliver(TensorImpl& leaf, Array gradient, bool exclusive) {
           gradient.shape(), leaf.shape());
   if (gradient.device != leaf.device) gradient = transfer(gradient, *leaf.device);
   const std::scoped_lock lock(history_mutex());
+  if (leaf.grad.defined()) graph::Draft::note_gradient(leaf.grad.impl()->storage);
   if (!leaf.grad.defined()) {
     leaf.grad = wrap(own(gradient, exclusive, leaf));
   } else if (const Array& total = *leaf.grad.impl(); may_repeat(total.layout)) {

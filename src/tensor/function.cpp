@@ -228,12 +228,17 @@ std::vector<Array> Recorder::held() {
   return vectors;
 }
 
-bool Recorder::changed_state() {
+bool Recorder::involves_state(ArrayList outputs) {
   flush();
-  return std::ranges::any_of(draft_.slots(), [](const Slot& slot) {
+  return std::ranges::any_of(draft_.slots(), [&](const Slot& slot) {
     constexpr int kOwnReferences = 2;  // the draft's and the function's
+    if (slot.is_gradient && slot.origin != Origin::Made) return true;
     if (slot.origin == Origin::Earlier) return slot.storage.use_count() == kOwnReferences;
-    return slot.origin == Origin::Made && !slot.is_result && !slot.storage.expired();
+    if (slot.origin != Origin::Made || slot.storage.expired()) return false;
+    const auto returned = std::ranges::count_if(outputs, [&](const Array* output) {
+      return output != nullptr && output->storage == slot.storage.lock();
+    });
+    return slot.storage.use_count() > returned;
   });
 }
 

@@ -9,6 +9,10 @@ namespace anydnn::ops {
 /// Null, or an undefined array, stands for none.
 using ArrayList = std::span<const Array* const>;
 
+/// Counts calls of set_data(), each of which may leave a function with a storage that is out of
+/// use.
+inline std::atomic<uint64_t> data_replacements = 0;
+
 /// It never changes, so any number of threads may call it.
 class Function {
  public:
@@ -62,9 +66,10 @@ class Recorder {
   std::vector<Array> held();
   /// Throws ErrorKind::Unsupported if the stretch cannot be repeated.
   Function finish(ArrayList outputs);
-  /// After finish(): whether something still holds a tensor that the stretch made,
-  /// other than its outputs, or has let go of one that it used. A call would do neither.
-  bool changed_state();
+  /// After finish(): whether something besides `outputs` holds a tensor that the stretch made, or
+  /// has let go of one that it used. A call would do neither. An earlier gradient counts too, since
+  /// it will soon be replaced.
+  bool involves_state(ArrayList outputs);
 
  private:
   /// So that the tape holds nothing.

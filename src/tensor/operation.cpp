@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "anydnn/autograd.h"
+#include "graph/draft.h"
 #include "tensor/expansion.h"
 #include "tensor/gradient_sum.h"
 #include "tensor/history.h"
@@ -102,6 +103,9 @@ std::vector<Tensor> backward_by_rerun(const Operation& operation, Values values,
 /// The outputs that `values` lead to, without their values.
 std::vector<Array> rehearse(const Definition& definition, Values values) {
   const Rehearsal rehearsal;
+  // Outside a draft, the operations that it calls would be remembered as doing nothing.
+  std::optional<graph::Draft> draft;
+  if (!graph::Draft::current()) draft.emplace(graph::Draft::Mode::Runs);
   Forward call(definition, values);
   Array first = definition.forward(call);
   call.more_outputs.insert(call.more_outputs.begin(), std::move(first));

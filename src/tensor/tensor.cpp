@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensor/function.h"
 #include "tensor/history.h"
 
 namespace anydnn {
@@ -73,7 +74,9 @@ Tensor Tensor::set_requires_grad(bool enabled) const {
 
 Tensor Tensor::grad() const {
   const std::scoped_lock lock(ops::history_mutex());
-  return checked(*this).grad;
+  const Tensor& gradient = checked(*this).grad;
+  if (gradient.defined()) graph::Draft::note_gradient(gradient.impl()->storage);
+  return gradient;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -109,6 +112,7 @@ void Tensor::set_data(const Tensor& source) const {
   impl_->hides_writes = false;
   impl_->leaf_node.reset();
   impl_->grad = gradient;
+  ++ops::data_replacements;
 }
 
 Tensor from_bytes(std::span<const std::byte> data, const Dims& shape, DType type,

@@ -3,6 +3,7 @@
 
 #include "anydnn/anydnn.hpp"
 #include "runtime/device.h"
+#include "tensor/history.h"
 
 namespace anydnn {
 namespace {
@@ -44,6 +45,54 @@ TEST(Recorded, RunsTheBodyWhileThatChangesWhatOthersHold) {
   });
   for (int i = 1; i <= 4; ++i) add_up({full({}, i)});
   EXPECT_EQ(total.item(), 10);
+  EXPECT_EQ(bodies, 2);
+}
+
+TEST(Recorded, RunsTheBodyWhileThatKeepsAnOutput) {
+  Tensor state = ones({});
+  const Recorded advance([&](const Tensors& in) -> Tensors { return {state = state + in[0]}; });
+  Tensors history;
+  for (int i = 0; i < 4; ++i) history.push_back(advance({ones({})})[0]);
+  EXPECT_EQ(stack(history).to_vector<float>(), (std::vector<float>{2, 3, 4, 5}));
+}
+
+TEST(Recorded, FollowsGradientsThatAreReplacedOutside) {
+  const Tensor weight = ones({}).set_requires_grad();
+  optim::SGD optimizer({weight}, {.learning_rate = 1});
+  const Recorded accumulate([&](const Tensors& in) -> Tensors {
+    (weight * in[0]).backward();
+    return {};
+  });
+  const Recorded step([&](const Tensors&) -> Tensors {
+    optimizer.step();
+    return {};
+  });
+  for (int round = 1; round <= 3; ++round) {
+    for (int part = 0; part < 2; ++part) accumulate({full({}, round)});
+    step({});
+    optimizer.zero_grad();
+  }
+  EXPECT_EQ(weight.item(), 1 - 2 * (1 + 2 + 3));
+}
+
+TEST(Recorded, FollowsATensorWhoseDataIsReplaced) {
+  const Tensor weight = ones({});
+  const Recorded scale([&](const Tensors& in) -> Tensors { return {in[0] * weight}; });
+  scale({ones({})});
+  weight.set_data(full({}, 7));
+  EXPECT_EQ(scale({ones({})})[0].item(), 7);
+}
+
+TEST(Recorded, TellsAnInputFromATensorThatTheBodyHolds) {
+  const Tensor first = ones({});
+  int bodies = 0;
+  const Recorded add_first([&](const Tensors& in) -> Tensors {
+    ++bodies;
+    return {in[0] + first};
+  });
+  Tensor total = first;
+  for (int i = 0; i < 4; ++i) total = add_first({total})[0];
+  EXPECT_EQ(total.item(), 5);
   EXPECT_EQ(bodies, 2);
 }
 
@@ -95,6 +144,23 @@ TEST(Expansions, TellCallsApartByAliasingNumbersAndAutograd) {
   EXPECT_EQ((count * 0.0).dtype(), DType::Float32);
   add_(b, 1);
   EXPECT_THROW(add_(b.set_requires_grad(), 1), Error);
+}
+
+TEST(Expansions, AreNotTakenFromARehearsal) {
+  const ops::Operation outer({
+      .name = "outer",
+      .signature = "tensor x -> y",
+      .forward = [](ops::Forward& call) -> ops::Array {
+        return *(ops::wrap(call.array(0)) * 37).impl();
+      },
+      .backward = [](ops::Backward& call) { call.give(0, call.gradient()); },
+      .is_listed = false,
+  });
+  const Tensor x = ones({3});
+  const ops::Value values[] = {x};
+  const uint8_t needed[] = {1};
+  outer.backward(values, {}, Tensors{x}, needed);
+  EXPECT_EQ(sum(x * 37).item(), 111);
 }
 
 }  // namespace
