@@ -34,7 +34,7 @@ class Signature {
 };
 
 /// Runs `update`, which writes to some of `arrays` and depends on nothing but those, `name` and
-/// `numbers`. One that comes again and again, as an optimiser's does, becomes a recorded function.
+/// `numbers`. It becomes a recorded function, since an optimiser's comes again and again.
 void repeat(std::string_view name, const std::vector<double>& numbers, const Arrays& arrays,
             const std::function<void()>& update);
 

@@ -138,6 +138,31 @@ TEST(Function, RefusesWhatItCannotRepeat) {
   EXPECT_EQ(anydnn_recording_end(nullptr, 0, nullptr, 0, &none), ANYDNN_INVALID_ARGUMENT);
 }
 
+TEST(Function, ADryRecordingComputesNothingAndListsWhatIsStillHeld) {
+  const Handle count = tensor({0}, {1}), unused = tensor({0}, {1});
+  std::vector<anydnn_tensor*> inputs = pointers_of({count, unused}), held(2);
+  ok(anydnn_recording_begin_dry(inputs.data(), 2));
+  call("add_", {count, 3});
+  const Handle kept = call("neg", {call("square", {count})});
+  size_t held_count = 0;
+  ok(anydnn_recording_held(held.data(), 2, &held_count));
+  const Handles vectors = own_all(held);
+  anydnn_function* function = nullptr;
+  ok(anydnn_recording_end(held.data(), held_count, nullptr, 0, &function));
+  EXPECT_EQ(held_count, 1);
+  EXPECT_EQ(read(count), Floats{0});
+  EXPECT_THROW(read(kept), std::runtime_error);
+
+  bool used[2], ran = false;
+  ok(anydnn_function_uses(function, used, 2));
+  EXPECT_TRUE(used[0] && !used[1]);
+  inputs[1] = nullptr;
+  anydnn_tensor* output = nullptr;
+  ok(anydnn_function_call(function, inputs.data(), 2, nullptr, 0, &output, 1, &ran));
+  EXPECT_EQ(read(own(output)), Floats{-9});
+  anydnn_function_release(function);
+}
+
 TEST(Function, ReportsABadIndexAtTheNextWait) {
   const auto index = [](float at) { return call("cast", {tensor({at}, {1}), ANYDNN_INT64}); };
   const Handle table = tensor({4, 5}, {2});

@@ -99,3 +99,21 @@ def test_a_trace_records_convolutions():
         example = torch.zeros_like(x, device=DEVICE)
         traced = torch.jit.trace(copy.deepcopy(model).to(DEVICE), example, check_trace=False)
         assert_close(traced(x.to(DEVICE)), model(x))
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("shape", [(2, 3), (2, 2, 3)])
+def test_linear_has_every_kind_of_derivative(shape, has_bias):
+    shapes = [shape, (4, 3), (4,)][: 2 + has_bias]
+    inputs = [torch.randn(s, dtype=torch.float64).to("anydnn").requires_grad_() for s in shapes]
+    linear = torch.nn.functional.linear
+    assert torch.autograd.gradcheck(linear, inputs, check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(linear, inputs, check_fwd_over_rev=True)
+    penalty = torch.autograd.grad(linear(*inputs).square().sum(), inputs[0], create_graph=True)[0]
+    theirs = [x.detach().cpu().requires_grad_() for x in inputs]
+    expected = torch.autograd.grad(linear(*theirs).square().sum(), theirs[0], create_graph=True)[0]
+    torch.testing.assert_close(
+        torch.autograd.grad(penalty.square().sum(), inputs),
+        torch.autograd.grad(expected.square().sum(), theirs),
+        check_device=False,
+    )

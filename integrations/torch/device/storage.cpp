@@ -1,8 +1,8 @@
 #include "device/storage.h"
 
 #include <ATen/Context.h>
-#include <ATen/core/Tensor.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <torch/csrc/autograd/forward_grad.h>
 
 #include "device/addresses.h"
 #include "device/buffer.h"
@@ -233,12 +233,13 @@ bool is_plain(const at::TensorBase& tensor) {
                                         DispatchKey::ADInplaceOrView,
                                         DispatchKey::AutocastPrivateUse1});
   return tensor.defined() && kUsual.isSupersetOf(tensor.key_set()) && tensor.is_privateuseone() &&
-         tensor.dim() <= ANYDNN_MAX_RANK &&
-         !tensor.unsafeGetTensorImpl()->_fw_grad(0, tensor).defined();
+         tensor.dim() <= ANYDNN_MAX_RANK;
 }
 
 bool is_plain_thread() {
-  return c10::default_included_set.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);
+  return c10::default_included_set.isSupersetOf(
+             c10::impl::tls_local_dispatch_key_set().included_) &&
+         !torch::autograd::ForwardADLevel::try_get_by_idx(0);
 }
 
 bool follow_determinism() {

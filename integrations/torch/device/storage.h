@@ -50,9 +50,9 @@ void spare_snapshots(const at::TensorBase& tensor);
 /// Whether that has happened.
 bool was_written(const at::TensorBase& tensor);
 
-/// Whether array_of() shows all there is to the tensor: no subclass, wrapper or tangent.
+/// Whether array_of() shows all there is to the tensor: no subclass or wrapper.
 bool is_plain(const at::TensorBase& tensor);
-/// False under tracers, dispatch modes and function transforms.
+/// False under tracers, dispatch modes, function transforms and forward-mode gradients.
 bool is_plain_thread();
 /// Passes torch.use_deterministic_algorithms on to the library, and returns it.
 bool follow_determinism();

@@ -1,6 +1,7 @@
 // The usual cases of frequent operations that ATen would compose from several others, each with its
 // own trip through the dispatcher. Every other case goes to ATen's composition.
 #include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_foreach_add_native.h>
 #include <ATen/ops/_foreach_div_native.h>
 #include <ATen/ops/_foreach_mul_native.h>
@@ -66,17 +67,35 @@ at::Tensor batch_norm(const at::Tensor& x, const optional<at::Tensor>& weight,
                    x);
 }
 
+bool is_usual_linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+  return are_usual(x, weight, bias) && x.dim() >= 2 && weight.dim() == 2 &&
+         x.dtype() == weight.dtype() &&
+         (!bias.defined() ||
+          (bias.dim() == 1 && bias.size(0) == weight.size(0) && bias.dtype() == x.dtype()));
+}
+
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const optional<at::Tensor>& bias) {
-  const at::Tensor& b = or_none(bias);
-  if (needs_gradient(x, weight, b) || !are_usual(x, weight, b) || x.dim() < 2 ||
-      weight.dim() != 2 || x.dtype() != weight.dtype() ||
-      (b.defined() && (b.dim() != 1 || b.size(0) != weight.size(0) || b.dtype() != x.dtype()))) {
-    return at::native::linear(x, weight, bias);
-  }
+  if (!is_usual_linear(x, weight, or_none(bias))) return at::native::linear(x, weight, bias);
   follow_determinism();
-  Array y = op<"linear">(array_of(x), array_of(weight), optional_array(b));
+  Array y = op<"linear">(array_of(x), array_of(weight), optional_array(or_none(bias)));
   const Dims strides = row_major_strides(y.shape());
   return result_of(std::move(y), strides, x);
+}
+
+/// PyTorch's formula for the whole operation is one node in place of up to four. It saves both
+/// factors, so it serves only where both need gradients.
+at::Tensor linear_under_autograd(const at::Tensor& x, const at::Tensor& weight,
+                                 const optional<at::Tensor>& bias) {
+  if (!needs_gradient(x, weight, or_none(bias)) && is_usual_linear(x, weight, or_none(bias))) {
+    return linear(x, weight, bias);
+  }
+  if (!x.requires_grad() || !weight.requires_grad() || !is_usual_linear(x, weight, or_none(bias))) {
+    return at::native::linear(x, weight, bias);
+  }
+  static const auto whole = c10::Dispatcher::singleton().findSchemaOrThrow("aten::linear", "");
+  torch::jit::Stack stack = {x, weight, bias};
+  whole.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
+  return std::move(stack[0]).toTensor();
 }
 
 at::Tensor to_copy(const at::Tensor& x, optional<c10::ScalarType> type,
@@ -129,7 +148,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
   m.impl("batch_norm", TORCH_FN(batch_norm));
-  m.impl("linear", TORCH_FN(linear));
+  m.impl("linear", TORCH_FN(linear_under_autograd));
 }
 
 }  // namespace anydnn_torch

@@ -40,6 +40,15 @@ Results addmm(Call& call) {
   return accumulate(call, product<2, 2, 1>(call));
 }
 
+Results linear_backward(Call& call) {
+  const Array g = call.array("grad_output");
+  const Dims mask = call.dims("output_mask");
+  const Array bias = mask[2] != 0 ? stand_in(Dims{g.size(-1)}, g) : Array();
+  const Arrays found = op<"linear">.backward({call["self"], call["weight"], bias},
+                                             {mask[0] != 0, mask[1] != 0, mask[2] != 0}, {}, {g});
+  return {found[0], call.like("weight", found[1]), found[2]};
+}
+
 /// The library's arguments for either direction. It keeps both tensors channels-last in memory, so
 /// that they are converted once, and not by each use.
 class Convolution {
@@ -109,6 +118,7 @@ const Table kProducts = {
     {"mv", [](Call& call) { return product<2, 1>(call); }},
     {"dot vdot", [](Call& call) { return product<1, 1>(call); }},
     {"addmm", addmm},
+    {"linear_backward", linear_backward},
     {"addmv", [](Call& call) { return accumulate(call, product<2, 1, 1>(call)); }},
     {"baddbmm", [](Call& call) { return accumulate(call, product<3, 3, 1>(call)); }},
     {"convolution convolution_overrideable", convolution},

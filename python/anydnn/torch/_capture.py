@@ -18,6 +18,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from anydnn.torch._modes import MODE_CHANGES, saved_modes
 from anydnn.torch._recorded import Recorded
 from anydnn.torch._replay import Replay
+from anydnn.torch._rewrites import join_selects
 
 # These compute only by calling ATen.
 PLAIN_FUNCTIONS = {
@@ -96,6 +97,7 @@ def _above_autograd(module: GraphModule, inputs: Sequence[Any]) -> Callable[...,
     with fake_mode, torch.set_grad_enabled(torch.is_grad_enabled()):
         record = make_fx(lambda *args: _Recorder(module).run(*args), pre_dispatch=True)
         graph = record(*examples)
+    join_selects(graph.graph)
     replay = Replay(graph)
 
     def run(arguments: list[Any]) -> Any:

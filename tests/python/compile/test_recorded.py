@@ -151,3 +151,25 @@ def test_changing_shapes_make_a_limited_number_of_recordings(plain_runs):
         for length in range(2, 2 + lengths):
             assert compiled(torch.ones(length, device=DEVICE)).item() == pytest.approx(2)
     assert len(plain_runs) == lengths - 32
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_unpacking_a_tensor_costs_what_it_does_eagerly(writes):
+    def function(x):
+        q, k, v = x.cumsum(1)
+        return ((q.mul_(2) if writes else q) @ k @ v).sum()
+
+    def gradient_and_kernels(run):
+        torch.accelerator.synchronize()
+        before = torch.anydnn.stats()["kernels_launched"]
+        gradient = torch.autograd.grad(run(x), x)[0].cpu()
+        return gradient, torch.anydnn.stats()["kernels_launched"] - before
+
+    x = leaf(3, 4, 4)
+    got = gradient_and_kernels(warmed(function, x))
+    if writes:  # which eager code refuses, and Dynamo allows
+        expected = gradient_and_kernels(lambda x: 2 * torch.linalg.multi_dot([*x.cumsum(1)]).sum())
+    else:
+        expected = gradient_and_kernels(function)
+        assert got[1] <= expected[1]
+    torch.testing.assert_close(got[0], expected[0], rtol=1e-4, atol=1e-4)
