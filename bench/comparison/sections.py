@@ -26,7 +26,10 @@ class Column:
     measure: Callable[[], Measure]
     cores: int = 1
     rows_per_job: int = 1
-    start_method: str = "fork"
+
+    def start_method(self) -> str:
+        """anydnn uses no oneDNN after a fork, and torchvulkan needs a PyTorch without anydnn."""
+        return "spawn" if self.name in ("script:cpu", "compiled:cpu", "torchvulkan") else "fork"
 
     def environment(self) -> dict[str, str]:
         interface, _, device = self.name.partition(":")
@@ -89,7 +92,7 @@ def workloads(settings: Settings) -> Iterator[Column]:
     yield from scripts(rows, settings, ["script", "compiled"])
     yield from tinygrad("measure_workload", TINYGRAD_WORKLOADS, settings)
     measure = partial(in_worker, "torch_vulkan.measure", settings)
-    yield Column("torchvulkan", rows, lambda: measure, start_method="spawn")
+    yield Column("torchvulkan", rows, lambda: measure)
 
 
 def models(settings: Settings) -> Iterator[Column]:
@@ -151,7 +154,7 @@ def jobs(choices: list[str], settings: Settings, done: set[tuple[str, str, str]]
             done |= {(section, column.name, row) for row in rows}
             count = -(-len(rows) // column.rows_per_job)
             for number in range(count):
-                needs = column.environment(), column.cores, column.start_method
+                needs = column.environment(), column.cores, column.start_method()
                 yield Job(section, column.name, rows[number::count], column.measure(), *needs)
         if not found:
             raise SystemExit(f"nothing matches '{choice}'; the command `list` shows what there is")
