@@ -93,7 +93,7 @@ struct CompiledGraph : torch::autograd::Function<CompiledGraph> {
 namespace {
 
 /// Gives the outputs that require gradients their history.
-void attach(c10::intrusive_ptr<Saved> saved, const Tensors& inputs, const Arrays& arrays,
+void attach(const c10::intrusive_ptr<Saved>& saved, const Tensors& inputs, const Arrays& arrays,
             std::vector<c10::IValue>& outputs) {
   const Recording& recording = *saved->recording;
   saved->inputs.reserve(inputs.size());

@@ -126,8 +126,10 @@ void Recorder::note_output(const c10::IValue& value) {
     require(!output.is_view || !tensor.requires_grad(), "an output is a view with a history");
     return static_cast<int>(found - others.begin());
   };
-  if ((output.input = find_alias(stand_ins_)) >= 0) return;
-  if ((output.storage = find_alias(storage_owners_)) >= 0) {
+  output.input = find_alias(stand_ins_);
+  if (output.input >= 0) return;
+  output.storage = find_alias(storage_owners_);
+  if (output.storage >= 0) {
     require(!storage_owners_[output.storage].requires_grad(), "outputs share a history");
     output.is_view = true;
     return;

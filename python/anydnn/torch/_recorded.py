@@ -59,7 +59,7 @@ class Recorded:
         try:
             sources = iter(attempt.begin()), iter(numbers)
             attempt.finish(tuple(self._plain([next(sources[n]) for n in self._is_number])))
-        except Exception as error:  # the plain run will raise it too, if it is the graph's fault
+        except Exception as error:  # noqa: BLE001, as the plain run raises the graph's own
             logger.info("a compiled graph runs operation by operation: %s", error)
         finally:
             attempt.close()

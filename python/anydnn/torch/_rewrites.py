@@ -44,6 +44,5 @@ def _writes_or_changes_mode(node: Node) -> bool:
 def _shows(node: Node, source: Node) -> bool:
     """Whether the source's memory may be reached through the node's results."""
     results = [x for x in tree_leaves(node.meta.get("val")) if isinstance(x, torch.Tensor)]
-    return node.op == "output" or any(
-        torch._C._is_alias_of(result, source.meta["val"]) for result in results
-    )
+    is_alias = torch._C._is_alias_of  # type: ignore[attr-defined]
+    return node.op == "output" or any(is_alias(x, source.meta["val"]) for x in results)
