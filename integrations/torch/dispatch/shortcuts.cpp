@@ -7,6 +7,7 @@
 #include <ATen/ops/_foreach_mul_native.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/batch_norm_native.h>
+#include <ATen/ops/conv2d_native.h>
 #include <ATen/ops/linear_native.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <torch/library.h>
@@ -40,6 +41,10 @@ bool needs_gradient(const auto&... tensors) {
   return at::GradMode::is_enabled() && (tensors.requires_grad() || ...);
 }
 
+bool is_row_major(const at::Tensor& image) {
+  return image.suggest_memory_format() == c10::MemoryFormat::Contiguous;
+}
+
 at::Tensor result_of(Array array, Ints strides, const at::Tensor& input) {
   Taken none;
   return tensor_of(exclusive(std::move(array), none), strides, input.device().index());
@@ -60,11 +65,29 @@ at::Tensor batch_norm(const at::Tensor& x, const optional<at::Tensor>& weight,
         at::native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps));
   }
   follow_determinism();
-  const bool is_row_major = x.suggest_memory_format() == c10::MemoryFormat::Contiguous;
-  return result_of(op<"batch_norm_inference">(array_of(x), optional_array(w), optional_array(b),
-                                              array_of(m), array_of(v), eps),
-                   is_row_major ? row_major_strides(x.sizes()) : channels_last_strides(x.sizes()),
-                   x);
+  return result_of(
+      op<"batch_norm_inference">(array_of(x), optional_array(w), optional_array(b), array_of(m),
+                                 array_of(v), eps),
+      is_row_major(x) ? row_major_strides(x.sizes()) : channels_last_strides(x.sizes()), x);
+}
+
+at::Tensor conv2d(const at::Tensor& x, const at::Tensor& weight, const optional<at::Tensor>& bias,
+                  c10::SymIntArrayRef stride, c10::SymIntArrayRef padding,
+                  c10::SymIntArrayRef dilation, c10::SymInt groups) {
+  const at::Tensor& b = or_none(bias);
+  if (needs_gradient(x, weight, b) || !are_usual(x, weight, b) || x.dim() != 4 ||
+      (b.defined() && b.dtype() != x.dtype()) ||
+      std::max({stride.size(), padding.size(), dilation.size()}) > 2) {
+    return at::native::conv2d_symint(x, weight, bias, stride, padding, dilation, std::move(groups));
+  }
+  follow_determinism();
+  Array y =
+      op<"conv">(channels_last_array_of(x), channels_last_array_of(weight), optional_array(b),
+                 Ints(C10_AS_INTARRAYREF_SLOW(stride)), Ints(C10_AS_INTARRAYREF_SLOW(padding)),
+                 Ints(C10_AS_INTARRAYREF_SLOW(dilation)), groups.expect_int());
+  const Dims strides = is_row_major(x) && is_row_major(weight) ? row_major_strides(y.shape())
+                                                               : channels_last_strides(y.shape());
+  return result_of(std::move(y), strides, x);
 }
 
 bool is_usual_linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
@@ -139,6 +162,7 @@ void foreach_update(at::TensorList targets, const c10::Scalar& number) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   using namespace at::native;
   m.impl("batch_norm", TORCH_FN(anydnn_torch::batch_norm));
+  m.impl("conv2d", TORCH_FN(anydnn_torch::conv2d));
   m.impl("linear", TORCH_FN(anydnn_torch::linear));
   m.impl("_to_copy", TORCH_FN(to_copy));
   m.impl("_foreach_add_.Scalar", foreach_update<"add_", foreach_tensor_add_scalar_kernel_slow_>);
@@ -148,6 +172,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
   m.impl("batch_norm", TORCH_FN(batch_norm));
+  m.impl("conv2d", TORCH_FN(conv2d));
   m.impl("linear", TORCH_FN(linear_under_autograd));
 }
 
