@@ -193,16 +193,27 @@ class Contender:
         return json.loads(line) if line else {"failure": f"exit status {self.process.wait()}"}
 
 
-def tune(folder: Path, contender: str, network: str, precision: str) -> None:
+def tune(folder: Path, names: list[str], rows: list[tuple[str, str]]) -> None:
     cache = folder / "cache"
-    if contender == "native":
-        worker = Contender(folder, contender, cache)
-        worker.ask(network, precision, 0)
-        worker.process.communicate()
-    elif contender == "anydnn":
-        command = [sys.executable, "-m", "anydnn.ort", f"{folder / network}.float32.onnx"]
-        command += ["--float16"] if precision == "float16" else []
+
+    def rehearse(name: str, some: list[tuple[str, str]]) -> None:
+        contender = Contender(folder, name, cache)
+        for row in some:
+            contender.ask(*row, 0)
+        contender.process.communicate()
+
+    def tune_model(row: tuple[str, str]) -> None:
+        command = [sys.executable, "-m", "anydnn.ort", f"{folder / row[0]}.float32.onnx"]
+        command += ["--float16"] if row[1] == "float16" else []
         subprocess.run(command, check=True, env=os.environ | {"ANYDNN_CACHE_DIR": str(cache)})
+
+    with ThreadPoolExecutor() as pool:
+        if "anydnn" in names:
+            list(pool.map(tune_model, rows))
+        if "native" in names:
+            list(pool.map(lambda row: rehearse("native", [row]), rows))
+    if "anydnn" in names:  # models that share a process sway each other's choice of kernels
+        rehearse("anydnn", rows)
 
 
 def cells(answer: dict[str, Any]) -> str:
@@ -259,9 +270,7 @@ def main() -> None:
         for network in options.networks:
             prepare(folder, network)
     elif options.step == "tune":
-        for contender in options.contenders:  # the second finds many of the first's results
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(lambda row, name=contender: tune(folder, name, *row), rows))
+        tune(folder, options.contenders, rows)
     elif options.step == "measure":
         measure(folder, options.contenders, rows, options.frames)
     else:
