@@ -19,7 +19,7 @@ struct Loader {
 
   void work() {
     std::unique_lock lock(mutex);
-    while (!jobs.empty() && !stopping) {
+    while (!jobs.empty()) {
       std::packaged_task<void()> job = std::move(jobs.front());
       jobs.pop_front();
       lock.unlock();
@@ -63,7 +63,11 @@ std::future<void> in_background(std::function<void()> job) {
   ours.stopping = false;  // if set, the thread that loaded anydnn has ended, but not the process
   if (!ours.running) std::thread([] { ours.work(); }).detach();
   ours.running = true;
-  return ours.jobs.emplace_back(std::move(job)).get_future();
+  // A job that is skipped still ends, since another thread may be waiting for it.
+  const auto unless_stopping = [job = std::move(job)] {
+    if (!ours.stopping) job();
+  };
+  return ours.jobs.emplace_back(unless_stopping).get_future();
 }
 
 }  // namespace anydnn::libraries
