@@ -97,9 +97,11 @@ Sampling rounded_sampling(Call call, int dim, int64_t to) {
     require(call.real(scale) > 0, "a scale must be positive, got {}", call.real(scale));
     step = 1 / call.real(scale);
   }
-  if (from == to && (step == 1 || antialias || mode != ResizeMode::Cubic)) return {};
-
   const bool nearest = mode == ResizeMode::Nearest;
+  // Where the size stays, PyTorch heeds a scale only in these modes.
+  const bool heeds_scale = nearest ? call.flag(5) : mode == ResizeMode::Cubic && !antialias;
+  if (from == to && (step == 1 || !heeds_scale)) return {};
+
   const Array place = cast(counting(x, to), nearest ? DType::Float32 : compute_type(x.dtype));
   const Array centres = (place + 0.5) * step;
   if (nearest) {

@@ -20,6 +20,8 @@ TEST_P(Sampling, Resampling) {
   check({image}, BOTH(resample(x[0], {3, 2}, {.mode = Linear, .antialias = true})));
   check({image}, BOTH(resample(x[0], {7, 8}, {.mode = Linear, .scales = {0.6, 1.7}})));
   check({uniform({1, 2, 4, 3})}, BOTH(resample(x[0], {43, 3}, {.mode = Linear})));
+  check({uniform({1, 2, 4, 3})},
+        BOTH(resample(x[0], {4, 3}, {.centred = true, .scales = {1.2, 1.3}})));
   check({image}, BOTH(resample(x[0], {4, 7}, {.centred = true})));
 }
 
@@ -39,7 +41,7 @@ TEST_P(Sampling, Grids) {
   check({image, grid}, BOTH(grid_sample(x[0], x[1], Linear, Constant, false)));
   check({image, grid}, BOTH(grid_sample(x[0], x[1], Nearest, Replicate, true)));
   if (coverage() == Coverage::SoftwareDriver) return;
-  check({uniform({2, 16, 3, 4}), uniform({2, 2, 3, 2}, -1.5, 1.5)},
+  check({uniform({2, 16, 3, 4}).placed(Placement::ChannelsLast), uniform({2, 2, 3, 2}, -1.5, 1.5)},
         BOTH(grid_sample(x[0], x[1], Linear, Replicate, false)));
   for (bool aligns : {false, true}) {
     check({image, grid}, BOTH(grid_sample(x[0], x[1], Linear, Reflect, aligns)));

@@ -1,5 +1,7 @@
 #include "kernels/program/ragged.h"
 
+#include <algorithm>
+
 #include "kernels/program/evaluator.h"
 #include "kernels/scalar/elements.h"
 
@@ -7,6 +9,7 @@ namespace anydnn::kernels {
 namespace {
 
 constexpr int64_t kShortestRow = 512;
+constexpr int kMostOutOfStep = 3;
 
 }  // namespace
 
@@ -35,6 +38,12 @@ std::optional<Raggedness> find_raggedness(const Program& program) {
   for (const Store& store : program.stores) {
     if (!store.per_row && raggedness.access_width(store.target) < raggedness.width) return {};
   }
+  // Each load of an operand that is out of step takes the cache as long as one of whole vectors.
+  const auto out_of_step = std::ranges::count_if(program.steps, [&](const Step& step) {
+    return step.kind == StepKind::Read && step.operand.kind == OperandKind::Buffer &&
+           step.operand.layout.strides[axis] != 0 && raggedness.access_width(step.operand) == 1;
+  });
+  if (out_of_step > kMostOutOfStep) return {};
   return raggedness;
 }
 

@@ -121,10 +121,9 @@ class Sampler {
     }
   }
 
-  /// With many channels innermost, a tap reads and writes them together.
+  /// Channels stay innermost if they are in the image. A tap then reads and writes them together.
   Layout layout_of(const Dims& sizes) const {
-    constexpr int64_t kManyChannels = 16;
-    const bool innermost = x_.size(1) >= kManyChannels || (x_.size(1) > 1 && x_.stride(1) == 1);
+    const bool innermost = x_.size(1) > 1 && x_.stride(1) == 1;
     return innermost ? channels_last_layout(sizes) : Layout::contiguous(sizes);
   }
 
