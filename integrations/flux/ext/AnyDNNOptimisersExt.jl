@@ -1,0 +1,8 @@
+module AnyDNNOptimisersExt
+
+using AnyDNN: DeviceArray
+import Optimisers
+
+Optimisers.maywrite(::DeviceArray) = true
+
+end
