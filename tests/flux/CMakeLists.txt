@@ -22,8 +22,12 @@ set(with_flux ${CMAKE_CURRENT_SOURCE_DIR}/with_flux.jl)
 anydnn_julia_test(installed RUN ${CMAKE_CURRENT_SOURCE_DIR}/installed.jl)
 anydnn_julia_test(vulkan_sample RUN ${tests} tracer collector
   ENV ANYDNN_DEVICE=vulkan ANYDNN_DISABLE=fp64 ANYDNN_LIMITS=memory=256M)
-anydnn_julia_test(drivers EXHAUSTIVE RUN ${tests} arrays tracer collector
-  ENV ANYDNN_TEST_DEVICES=vulkan,opencl)
-anydnn_julia_test(with_flux RUN ${with_flux} ${tests} flux ENV ANYDNN_TEST_DEVICES=cpu,vulkan,opencl)
+foreach(device vulkan opencl)
+  anydnn_julia_test(${device} EXHAUSTIVE RUN ${tests} arrays tracer collector
+    ENV ANYDNN_DEVICE=${device})
+endforeach()
+foreach(device cpu vulkan opencl)
+  anydnn_julia_test(models_${device} RUN ${with_flux} ${tests} flux ENV ANYDNN_DEVICE=${device})
+endforeach()
 anydnn_julia_test(example EXHAUSTIVE RUN ${with_flux} ${CMAKE_CURRENT_SOURCE_DIR}/example.jl
   ENV ANYDNN_DISABLE=fp64)

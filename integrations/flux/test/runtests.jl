@@ -1,5 +1,4 @@
-# `Pkg.test("AnyDNN")` runs every group, and its `test_args` name some. They run on the default
-# device, or on each of those that ANYDNN_TEST_DEVICES lists.
+# `Pkg.test("AnyDNN")` runs every group on the default device, and its `test_args` name some.
 push!(LOAD_PATH, "@stdlib") # Pkg would want a registry for Statistics, which Julia ships
 using AnyDNN, LinearAlgebra, Random, Serialization, Statistics, Test
 
@@ -17,12 +16,9 @@ groups = isempty(ARGS) ? keys(GROUPS) : Symbol.(ARGS)
 has_flux = :flux in groups && find_flux()
 has_flux && include("flux/support.jl")
 
-@testset verbose = true "AnyDNN" begin
-    @testset "$id" for id in split(get(() -> AnyDNN.device().id, ENV, "ANYDNN_TEST_DEVICES"), ',')
-        AnyDNN.device!(id)
-        @testset "$file" for group in groups, file in GROUPS[group]
-            Random.seed!(1)
-            group == :flux && !has_flux ? (@test_skip has_flux) : include("$file.jl")
-        end
+@testset verbose = true "AnyDNN on $(AnyDNN.device().id)" begin
+    @testset "$file" for group in groups, file in GROUPS[group]
+        Random.seed!(1)
+        group == :flux && !has_flux ? (@test_skip has_flux) : include("$file.jl")
     end
 end
