@@ -24,17 +24,17 @@ function main(folder, epochs = "5")
         Dense(7 * 7 * 32 => 10),
     )
     model = model |> gpu
-    predict(m, x) = m((x .- 0.286) ./ 0.353)
     state = Flux.setup(Adam(0.001), model)
 
     accuracy = 0.0
     for epoch in 1:parse(Int, epochs)
         losses = map(training) do (x, y)
-            loss, gradients = Flux.withgradient(m -> logitcrossentropy(predict(m, x), y), model)
+            smoothed = 0.95 .* y .+ 0.005
+            loss, gradients = Flux.withgradient(m -> logitcrossentropy(m(x), smoothed), model)
             Flux.update!(state, model, gradients[1])
             loss
         end
-        accuracy = mean(mean(onecold(predict(model, x)) .== onecold(y)) for (x, y) in testing)
+        accuracy = mean(mean(onecold(model(x)) .== onecold(y)) for (x, y) in testing)
         @printf("epoch %d: loss %.4f, test accuracy %.4f\n", epoch, mean(losses), accuracy)
     end
     return accuracy

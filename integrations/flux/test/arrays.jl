@@ -49,7 +49,7 @@ end
     # A result lies in memory in the order of its input.
     @agree a (b = a' .+ 1; vec(b)[1:3] .= 0; b)
     @agree a (b = a' .+ 1; row = view(b, 1, :); vec(b) .= 1:12; row)
-    @test view(DeviceArray(a), :, 2) isa DeviceVector{Float32}
+    @test @inferred(view(DeviceArray(a), :, 2)) isa DeviceVector{Float32}
     @test_throws DimensionMismatch reshape(DeviceArray(a), 5, 2)
 end
 

@@ -88,9 +88,9 @@ is_strided(_) = false
 
 function Base.unsafe_view(x::DeviceArray{T}, indices::Vararg{Base.ViewIndex, K}) where {T, K}
     all(is_strided, indices) || return SubArray(x, indices)
-    N = length(Base.index_dimsum(indices...))
+    View = DeviceArray{T, length(Base.index_dimsum(indices...))}
     return scoped(device(x)) do scope
         base = view_base!(scope, x)
-        DeviceArray{T, N}(take(tensor(scope, x), size(x), indices), base)
+        View(take(tensor(scope, x), size(x), indices), base)
     end
 end

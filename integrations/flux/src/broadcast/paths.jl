@@ -57,10 +57,15 @@ select(condition::Traced{Bool}, a::Traced, b::Traced) = select(condition, promot
 function follow_paths(trace::Trace, @nospecialize(f), arguments::Vector{Any})
     (trace.paths += 1) <= MOST_PATHS || throw(too_many_branches())
     known = length(trace.decisions)
-    decided = any(x -> x isa Traced{Bool}, arguments) ?
-        Any[x isa Traced{Bool} ? decide(x) : x for x in arguments] :
-        arguments
-    result = lift(f(decided...))
+    on_path(x) = x isa Traced{Bool} ? decide(x) : x
+    # Splatting costs as much as recording an operation.
+    result = if length(arguments) == 1
+        lift(f(on_path(arguments[1])))
+    elseif length(arguments) == 2
+        lift(f(on_path(arguments[1]), on_path(arguments[2])))
+    else
+        lift(f(map(on_path, arguments)...))
+    end
     while length(trace.decisions) > known
         condition, _ = trace.decisions[end]
         trace.decisions[end] = condition => false
