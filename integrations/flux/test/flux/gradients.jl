@@ -1,3 +1,5 @@
+using Flux: onehotbatch
+
 a, b, v = randn(Float32, 3, 4), randn(Float32, 3, 4), randn(Float32, 3)
 
 @testset "broadcasts" begin

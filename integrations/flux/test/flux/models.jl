@@ -1,3 +1,5 @@
+using Flux: onehotbatch
+
 # Each model takes 20 Adam steps on the host and on the device, from the same weights.
 const LOSS_TOLERANCE = 1.0e-4
 

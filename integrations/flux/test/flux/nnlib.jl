@@ -1,3 +1,5 @@
+using Flux: NNlib
+
 @testset "activations" begin
     x = Float32[-14, -3.5, -1.5, -0.25, 0.25, 1.5, 3.5, 10.5]
     for name in setdiff(NNlib.ACTIVATIONS, [:rrelu])

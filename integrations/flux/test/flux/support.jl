@@ -1,5 +1,5 @@
 using Flux
-using Flux: NNlib, Optimisers, Zygote, onecold, onehotbatch
+using Flux: Zygote
 
 "Device gradients match the host's, leaf by leaf."
 function same_gradient(actual, expected::AbstractArray{<:Number})

@@ -1,3 +1,5 @@
+using Flux: Optimisers, onecold, onehotbatch
+
 @testset "moving" begin
     model = Chain(Dense(2 => 3, relu), BatchNorm(3), Dropout(0.1))
     moved = gpu(model)
