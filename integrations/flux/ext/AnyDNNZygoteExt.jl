@@ -8,6 +8,7 @@ using AnyDNN: AnyDNN, AnyDeviceArray, DeviceArray, DeviceStyle
 using Base.Broadcast: broadcasted
 using ChainRulesCore: @thunk, unthunk
 using ForwardDiff: Dual, partials
+using LinearAlgebra: tr
 using Statistics: mean
 using Zygote: Zygote, @adjoint, AContext, Numeric, _pullback, unbroadcast
 
@@ -127,6 +128,9 @@ end
 back_to_device(x) = Δ -> (DeviceArray{eltype(x)}(Δ; device = AnyDNN.device(x)),)
 @adjoint Array(x::DeviceArray) = Array(x), back_to_device(x)
 @adjoint collect(x::DeviceArray) = collect(x), back_to_device(x)
+
+# The generic rule gives a matrix on the host.
+@adjoint tr(x::DeviceArray) = tr(x), Δ -> (Δ .* one(x),)
 
 @adjoint function repeat(x::AnyDeviceArray; inner = (), outer = ())
     return AnyDNN.pullback(t -> AnyDNN.repeated(t, inner, outer), x)

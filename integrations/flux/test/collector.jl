@@ -20,17 +20,11 @@ end
     AnyDNN.reclaim()
     start = AnyDNN.counters().bytes_in_use
     @noinline function churn(rounds)
-        x, most = fill!(DeviceArray{Float32}(undef, 1 << 21), 0), 0
-        for _ in 1:rounds
-            x = x .+ 1
-            most = max(most, AnyDNN.counters().peak_bytes_in_use)
-        end
-        return extrema(x), most
+        zeros = fill!(DeviceArray{Float32}(undef, 1 << 21), 0)
+        return extrema(foldl((x, _) -> x .+ 1, 1:rounds; init = zeros))
     end
-    rounds = 400 # 3.1 GiB of arrays
-    values, most = churn(rounds)
-    @test values == (rounds, rounds)
-    @test most - start < 1.5 * 2^30
+    @test churn(400) == (400, 400) # 3.1 GiB of arrays
+    @test AnyDNN.counters().peak_bytes_in_use - start < 1.5 * 2^30
     AnyDNN.reclaim()
     @test AnyDNN.counters().bytes_in_use - start < 2^20
 end

@@ -14,7 +14,7 @@ a, b, v = randn(Float32, 3, 4), randn(Float32, 3, 4), randn(Float32, 3)
 end
 
 @testset "reductions" begin
-    @differentiate a sum(abs, a) + mean(p -> p^3, a) + maximum(a) + norm(a)
+    @differentiate a sum(abs, a) + mean(p -> p^3, a) + maximum(a) + norm(a) + tr(a * a')
     @differentiate a sum(abs2, a; dims = 2) .+
         maximum(a; dims = 1) .+
         std(a; dims = 1) .+
