@@ -41,7 +41,7 @@ function compare(name; width, batch, rounds)
         )
     end
     println(
-        "  added CPU time per operation: $(microseconds((julia.cpu - cpp.cpu) / operations)) µs",
+        "  difference per operation: $(microseconds((julia.cpu - cpp.cpu) / operations)) µs",
     )
     return nothing
 end
