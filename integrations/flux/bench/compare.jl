@@ -40,9 +40,7 @@ function compare(name; width, batch, rounds)
             "  $language $kernels kernels, $(microseconds(wall)) µs, $(microseconds(cpu)) µs of CPU",
         )
     end
-    println(
-        "  difference per operation: $(microseconds((julia.cpu - cpp.cpu) / operations)) µs",
-    )
+    println("  difference per operation: $(microseconds((julia.cpu - cpp.cpu) / operations)) µs")
     return nothing
 end
 
