@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <deque>
 #include <mutex>
+#include <unordered_map>
 
 #include "backends/cuda_hip/compiler.h"
 #include "backends/cuda_hip/script.h"
@@ -12,6 +14,7 @@ namespace anydnn::cuda_hip {
 namespace {
 
 constexpr size_t kMostRunsInFlight = 8;
+constexpr size_t kMostCopiedLaunches = 128, kMostCopies = 8;
 
 class Card final : public runtime::Gpu {
  public:
@@ -78,9 +81,9 @@ class Card final : public runtime::Gpu {
 
   void submit(runtime::Recording& recording, const runtime::Bindings& bindings) override {
     auto& ours = static_cast<Recording&>(recording);
-    Script& script = ours.script;
-    if (script.itinerary().dispatches().empty()) return;
+    if (ours.script.itinerary().dispatches().empty()) return;
     const Turn turn(*this);
+    Script& script = script_for(ours, bindings);
     start(script, bindings);
     Run run;
     if (runtime::profiling()) {
@@ -152,6 +155,9 @@ class Card final : public runtime::Gpu {
         : script(context, std::move(dispatches)) {}
     Script script;
     bool has_run = false;
+    Digest addresses;  // that `script` last ran with
+    /// For other addresses that it has met. Null until they come again.
+    std::unordered_map<Digest, std::unique_ptr<Script>, Digest::Hash> copies;
   };
 
   /// The last mark is its end. A profiled run has one before and after each named dispatch.
@@ -160,6 +166,29 @@ class Card final : public runtime::Gpu {
     std::vector<std::string> names;
     double queued = 0;
   };
+
+  /// A short step can cost less than updating its graph, so one that rotates through a few batches
+  /// gets a graph for each.
+  Script& script_for(Recording& recording, const runtime::Bindings& bindings) const {
+    const auto& dispatches = recording.script.itinerary().dispatches();
+    if (dispatches.size() > kMostCopiedLaunches) return recording.script;
+    std::vector<Pointer> pointers(bindings.buffers.size());
+    std::ranges::transform(bindings.buffers, pointers.begin(), pointer_to);
+    const Digest addresses = digest_of(std::as_bytes(std::span(pointers)));
+    if (addresses == recording.addresses) return recording.script;
+    if (const auto met = recording.copies.find(addresses); met != recording.copies.end()) {
+      if (!met->second) {
+        met->second = std::make_unique<Script>(
+            context_, std::vector<runtime::Dispatch>(dispatches.begin(), dispatches.end()));
+      }
+      return *met->second;
+    }
+    if (recording.copies.size() == kMostCopies)
+      std::erase_if(recording.copies, [](const auto& copy) { return !copy.second; });
+    if (recording.copies.size() < kMostCopies) recording.copies[addresses];
+    recording.addresses = addresses;
+    return recording.script;
+  }
 
   void start(Script& script, const runtime::Bindings& bindings) {
     script.bind(bindings);

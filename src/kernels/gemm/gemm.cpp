@@ -135,7 +135,7 @@ class GemmKernel {
       sweep.multiply(buffer);
       if (!alternates) b_.barrier();
     };
-    b_.loop(sweep.first, sweep.end, step, advance, getenv("X") ? atoi(getenv("X")) : kStepCopies);
+    b_.loop(sweep.first, sweep.end, step, advance, kStepCopies);
     if (alternates) b_.barrier();
   }
 
