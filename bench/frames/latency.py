@@ -196,10 +196,9 @@ class Contender:
 def tune(folder: Path, names: list[str], rows: list[tuple[str, str]]) -> None:
     cache = folder / "cache"
 
-    def rehearse(name: str, some: list[tuple[str, str]]) -> None:
-        contender = Contender(folder, name, cache)
-        for row in some:
-            contender.ask(*row, 0)
+    def tune_native(row: tuple[str, str]) -> None:
+        contender = Contender(folder, "native", cache)
+        contender.ask(*row, 0)
         contender.process.communicate()
 
     def tune_model(row: tuple[str, str]) -> None:
@@ -211,9 +210,7 @@ def tune(folder: Path, names: list[str], rows: list[tuple[str, str]]) -> None:
         if "anydnn" in names:
             list(pool.map(tune_model, rows))
         if "native" in names:
-            list(pool.map(lambda row: rehearse("native", [row]), rows))
-    if "anydnn" in names:  # models that share a process sway each other's choice of kernels
-        rehearse("anydnn", rows)
+            list(pool.map(tune_native, rows))
 
 
 def cells(answer: dict[str, Any]) -> str:

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxPlans = 256;
 /// In nodes. A shorter one is recorded in about the time of two more submissions.
 constexpr int64_t kShortestStep = 256;
+/// A step of a few recorded functions gains nothing, and must not leave cuts for another's work.
+constexpr int64_t kFewestRecords = 16;
 /// The tape keeps uploads alive, so it runs early when they pile up.
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
 
@@ -22,16 +24,19 @@ bool HeadStart::is_due_before(const Routine& routine) {
   const bool is_due = routine.has_anchor && nodes_ >= marks_[0];
   if (is_due) marks_[0] = std::exchange(marks_[1], INT64_MAX);
   nodes_ += std::ssize(routine.nodes);
+  ++records_;
   return is_due;
 }
 
 void HeadStart::note_wait() {
   if (nodes_ == 0) return;
-  const bool repeats = nodes_ == last_step_ && nodes_ >= kShortestStep && nodes_ < Tape::kWindow;
+  const bool repeats = nodes_ == last_step_ && nodes_ >= kShortestStep && nodes_ < Tape::kWindow &&
+                       records_ >= kFewestRecords;
   // The first cut serves a host that is faster than the device, and the second a slower one.
   marks_[0] = repeats ? nodes_ / 5 : INT64_MAX;
   marks_[1] = repeats ? nodes_ / 4 * 3 : INT64_MAX;
   last_step_ = std::exchange(nodes_, 0);
+  records_ = 0;
 }
 
 Stream& Stream::of(runtime::Device& device) {

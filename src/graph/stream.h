@@ -22,6 +22,7 @@ class HeadStart {
 
  private:
   int64_t nodes_ = 0;      // since the last wait
+  int64_t records_ = 0;    // likewise
   int64_t last_step_ = 0;  // its nodes
   int64_t marks_[2] = {INT64_MAX,
                        INT64_MAX};  // the next cuts come at the first anchors after these

@@ -75,6 +75,23 @@ def test_a_partition_is_one_replayed_plan_with_its_constants_folded():
     assert 1 <= grown["kernels_launched"] == grown["kernels_replayed"] <= 3
 
 
+@pytest.mark.sample
+def test_a_busy_session_does_not_cut_the_first_run_of_another():
+    """Other cuts would fuse other kernels than those that were compiled ahead of time."""
+
+    def layers(count):
+        steps = " ".join(f"p{i} = MatMul (x{i}, w) x{i + 1} = Tanh (p{i})" for i in range(count))
+        text = f"g (float[8, 8] x0) => (float[8, 8] x{count}) {{ {steps} }}"
+        return session_for(parsed(text, w=normal(8, 8)))
+
+    busy, other, inputs = layers(150), layers(140), {"x0": normal(8, 8)}
+    for _ in range(4):
+        busy.run(None, inputs)
+    before = other.device.counters().plans_built
+    other.run(None, inputs)
+    assert other.device.counters().plans_built == before + 1
+
+
 def test_many_shapes_share_one_copy_of_the_weights():
     model = parsed(
         "g (float[N, 512] x) => (float[N, 512] y) { t = Transpose (w) y = MatMul (x, t) }",
