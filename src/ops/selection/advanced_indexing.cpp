@@ -248,7 +248,7 @@ const Operation kIndexPutInPlace({
 /// The first `count` places that are `marked`, or -1, where `ends` is their running count. Few are
 /// searched for, and many scattered.
 Array marked_places(X marked, X ends, int64_t count) {
-  const int64_t size = marked.numel(), probes_per_element = marked.device->gpu() ? 8 : 1;
+  const int64_t size = marked.numel(), probes_per_element = marked.device->gpu() ? 2 : 1;
   if (size == 0 || count > probes_per_element * size / std::bit_width<uint64_t>(size)) {
     return compacted(coordinates(marked, 0), marked & (ends <= count), 0, ends - 1, count, -1);
   }
