@@ -111,7 +111,7 @@ To convert(From value) {
 }  // namespace
 
 MapKernel map_kernel(MapOp op, DType type) {
-  MapKernel kernel = simd::map_kernel(op, type);
+  MapKernel kernel = simd::map_loops(op, type).dense;
   if (!kernel) {
     kernel = with_held_type(type, [op]<typename T>(T) { return scalar_kernel<T>(op); });
   }

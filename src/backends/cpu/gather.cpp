@@ -19,13 +19,12 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
   const simd::GatherKernel vectorised = simd::gather_kernel(sizeof(Index));
 
   const auto gather_run = [=, &gather, &arguments](const std::byte* table, const Index* indices,
-                                                   int64_t length, std::byte* out) {
+                                                   int64_t done, int64_t length, std::byte* out) {
     if (has_one_index(indices, length) && *indices >= 0 && *indices < limit) {
       std::memcpy(out, table + *indices * stride * kBytes, length * kBytes);
       return;
     }
-    for (int64_t i = has_one_table ? vectorised(out, table, indices, limit, length) : 0; i < length;
-         ++i) {
+    for (int64_t i = done; i < length; ++i) {
       const int64_t index = indices[i * steps.column];
       if (index >= 0 && index < limit) {
         std::memcpy(out + i * kBytes, table + (i * step + index * stride) * kBytes, kBytes);
@@ -38,12 +37,25 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
 
   const std::byte* const table = arguments.buffers[gather.slot] + gather.offset * kBytes;
   const auto* const indices = static_cast<const Index*>(all_indices.data);
+  const int64_t pitch = block.column_range.count, row_step = block.rows.step();
   for_each_crossing(block, [&](Range part_rows, Range columns, int64_t offset) {
-    for (int64_t i = 0; i < part_rows.count; ++i) {
-      const int64_t row = part_rows.first + i;
-      gather_run(table + (offset + i * block.rows.step()) * kBytes,
-                 indices + row * steps.row + columns.first * steps.column, columns.count,
-                 rows + (row * block.column_range.count + columns.first) * kBytes);
+    const int64_t length = columns.count;
+    const Index* const first = indices + part_rows.first * steps.row + columns.first * steps.column;
+    const auto source = [&](int64_t i) { return table + (offset + i * row_step) * kBytes; };
+    const auto target = [&](int64_t i) {
+      return rows + ((part_rows.first + i) * pitch + columns.first) * kBytes;
+    };
+    // Rows that share their indices are gathered together.
+    const int64_t height = steps.row == 0 ? part_rows.count : 1;
+    for (int64_t top = 0; top < part_rows.count; top += height) {
+      const Index* const own = first + top * steps.row;
+      const int64_t done =
+          has_one_table
+              ? vectorised({target(top), source(top), own, pitch, row_step, height, length, limit})
+              : 0;
+      for (int64_t i = top; done < length && i < top + height; ++i) {
+        gather_run(source(i), own, done, length, target(i));
+      }
     }
   });
 }

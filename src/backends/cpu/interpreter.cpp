@@ -85,8 +85,12 @@ class Interpreter {
       const void*& result = results_[instruction.value];
       switch (value.action) {
         case Action::Map:
-          value.map(out, argument(value, 0), argument(value, 1), argument(value, 2),
-                    counts[static_cast<int>(value.extent)]);
+          if (const int64_t count = counts[static_cast<int>(value.extent)]; value.broadcast) {
+            broadcast(value, schedule_.column_major ? tile.rows : tile.columns,
+                      schedule_.column_major ? tile.columns : tile.rows, count, out);
+          } else {
+            value.map(out, argument(value, 0), argument(value, 1), argument(value, 2), count);
+          }
           result = out;
           break;
         case Action::Read:
@@ -109,6 +113,23 @@ class Interpreter {
         default: result = move(value, tile, out);
       }
     }
+  }
+
+  /// Runs a map over `count` entries, which are one line unless an argument follows just one axis.
+  void broadcast(const Value& value, const Range& across, const Range& down, int64_t count,
+                 std::byte* out) const {
+    simd::Broadcast arguments[3];
+    bool is_one_line = true;
+    for (int i = 0; i < 3 && value.args[i] >= 0; ++i) {
+      const Extent extent = schedule_.values[value.args[i]].extent;
+      arguments[i] = {argument(value, i), {0, extent != Extent::Single}};
+      is_one_line &= extent == Extent::Single || extent == value.extent;
+    }
+    if (is_one_line) return value.broadcast(out, arguments, 1, count);
+    for (int i = 0; i < 3 && value.args[i] >= 0; ++i) {
+      arguments[i].steps = strides_of(value.args[i], across.count);
+    }
+    value.broadcast(out, arguments, down.count, across.count);
   }
 
   /// Where a tile of a full operand lies, if memory holds it just as the interpreter would.

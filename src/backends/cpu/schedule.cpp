@@ -6,11 +6,13 @@ namespace anydnn::cpu {
 namespace {
 
 // The values of a tile should fit in the first cache, so simple programs get larger tiles.
-constexpr int64_t kTileElements = 1024, kSimpleTileElements = 4096, kMostSimpleValues = 4;
+constexpr int64_t kTileElements = 2048, kSimpleTileElements = 4096, kMostSimpleValues = 4;
 constexpr int64_t kLongestHeldRow = 4096;
 constexpr int64_t kLongestShortRow = 8;  // its sums are quicker with vectors that run down columns
 constexpr int64_t kFewestFoldedColumns = 4;  // before their sum is widened into the totals
 constexpr int64_t kTransposeTile = 32;
+/// A line that ends in part of a vector stalls the loads of the next.
+constexpr int64_t kLongEvenLine = 48, kLongRaggedLine = 192;
 /// A product holds no tile, so it takes many whole lines of its matrix at once.
 constexpr int64_t kProductLine = 4096, kProductLines = 64;
 
@@ -34,6 +36,8 @@ class Scheduler {
     }
     find_used();
     choose_tile(widest);
+    broadcast_in_maps();
+    choose_tile(widest);  // for the values that are left
     if (out_.tile_rows == 1 && !out_.column_major) skip_spreads_of_columns();
   }
 
@@ -73,9 +77,7 @@ class Scheduler {
     }
     const int reducing_passes = depth_.empty() ? 0 : std::ranges::max(depth_);
     const bool simple = full_values <= kMostSimpleValues && !spreads_rows;
-    // A reduction has much to do for each tile, whatever its size.
-    const int64_t elements =
-        simple ? kSimpleTileElements : kTileElements * (reducing_passes > 0 ? 2 : 1);
+    const int64_t elements = simple ? kSimpleTileElements : kTileElements;
     const bool has_short_rows = out_.columns <= kLongestShortRow && !has_product;
     out_.column_major = reducing_passes > 0 && (down > across || has_short_rows);
     if (down <= across) column_run = elements / out_.columns;
@@ -84,7 +86,7 @@ class Scheduler {
       out_.tile_columns = std::min(widest, out_.column_major ? kProductLines : kProductLine);
     } else if (out_.column_major) {
       out_.tile_rows = std::min({out_.rows, column_run < 16 ? 64 : column_run, elements});
-      const int64_t fewest = out_.tile_rows <= kTileElements ? kFewestFoldedColumns : 1;
+      const int64_t fewest = out_.tile_rows <= kTileElements / 2 ? kFewestFoldedColumns : 1;
       out_.tile_columns = std::min(widest, std::max(elements / out_.tile_rows, fewest));
     } else {
       out_.tile_columns = std::min(widest, elements);
@@ -93,6 +95,23 @@ class Scheduler {
       out_.tile_rows = std::clamp<int64_t>(elements / out_.tile_columns, 1, out_.rows);
     }
     one_tile_wide_ = widest <= out_.tile_columns;
+  }
+
+  /// Lets maps read the source of a spread, which then takes neither a pass nor room in the cache.
+  void broadcast_in_maps() {
+    const int64_t line = out_.column_major ? out_.tile_rows : out_.tile_columns;
+    const bool has_long_lines = line >= (line % 16 == 0 ? kLongEvenLine : kLongRaggedLine);
+    for (Value& value : out_.values) {
+      if (!value.broadcast) continue;
+      const std::array<int, 3> before = value.args;
+      for (int& arg : value.args) {
+        if (arg < 0 || values_[arg].action != Action::Spread) continue;
+        const int source = values_[arg].args[0];
+        if (has_long_lines || values_[source].extent == Extent::Single) arg = source;
+      }
+      if (value.args == before) value.broadcast = nullptr;
+    }
+    find_used();
   }
 
   /// In a tile of one row, a value for each column is as good as a full one.
@@ -226,10 +245,16 @@ class Scheduler {
     std::vector<int64_t> memory_of(values_.size());
     for (size_t i = 0; i < order.size(); ++i) {
       const Value& value = values_[order[i]->value];
-      const auto release = [&] {
-        for (int arg : last_used_by[i]) vacant[values_[arg].bytes].push_back(memory_of[arg]);
+      // A map can write over its arguments, but for those that it reads again for each row.
+      const auto release = [&](bool overwritable) {
+        for (int arg : last_used_by[i]) {
+          const bool is_read_once = values_[arg].extent == value.extent;
+          if ((value.action == Action::Map && is_read_once) == overwritable) {
+            vacant[values_[arg].bytes].push_back(memory_of[arg]);
+          }
+        }
       };
-      if (value.action == Action::Map) release();  // it can write over its arguments
+      release(true);
       if (value.action != Action::Reduce && value.action != Action::Store) {
         std::vector<int64_t>& fitting = vacant[value.bytes];
         if (fitting.empty()) {
@@ -238,7 +263,7 @@ class Scheduler {
         order[i]->memory = memory_of[order[i]->value] = fitting.back();
         fitting.pop_back();
       }
-      if (value.action != Action::Map) release();
+      release(false);
     }
   }
 

@@ -10,11 +10,32 @@ namespace anydnn::cpu::simd {
 
 inline constexpr int kWidestVectorBytes = 64;
 
+struct Strides {
+  int64_t row, column;
+};
+
 /// out[i] = f(a[i], b[i], c[i]). `out` may be an argument whose elements have its size.
 using MapKernel = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
 
+/// An argument that may repeat along either axis of a block. Its column stride is 0 or 1.
+struct Broadcast {
+  const void* data;
+  Strides steps;
+};
+/// A MapKernel that spreads its arguments over the dense rows of `out` as it reads them.
+using BroadcastKernel = void (*)(void* out, const Broadcast* arguments, int64_t rows,
+                                 int64_t columns);
+
+struct MapLoops {
+  MapLoops(MapKernel dense = nullptr, BroadcastKernel broadcast = nullptr)
+      : dense(dense), broadcast(broadcast) {}
+
+  MapKernel dense;
+  BroadcastKernel broadcast;  // only for quick functions of several arguments
+};
+
 /// Null where only a scalar loop exists: elementwise.h has every function and cast.
-MapKernel map_kernel(MapOp op, DType type);
+MapLoops map_loops(MapOp op, DType type);
 MapKernel cast_kernel(DType from, DType to);
 /// From a type as memory holds it to its compute type, and back. Null where the two are the same.
 MapKernel widen_kernel(DType type);
@@ -26,10 +47,6 @@ using ReduceKernel = void (*)(void* totals, const void* values, int64_t rows, in
 /// For Sum, Prod, Min and Max. There is a total for each column, or else for each row.
 ReduceKernel reduce_kernel(ReduceOp op, DType type, bool per_column);
 
-struct Strides {
-  int64_t row, column;
-};
-
 using CopyKernel = void (*)(void* target, Strides to, const void* source, Strides from,
                             int64_t rows, int64_t columns);
 CopyKernel copy_kernel(int element_bytes);
@@ -38,10 +55,16 @@ CopyKernel copy_kernel(int element_bytes);
 using CountKernel = void (*)(void* out, int64_t first, int64_t step, int64_t count);
 CountKernel count_kernel(int element_bytes);
 
-/// out[i] = table[indices[i]], for elements of 4 bytes. It stops before a vector that has an index
-/// outside [0, limit), and returns how many elements it has done.
-using GatherKernel = int64_t (*)(void* out, const void* table, const void* indices, int64_t limit,
-                                 int64_t count);
+/// out(i, j) = table(i, indices[j]), for elements of 4 bytes and rows that lie a pitch apart.
+struct RowGather {
+  void* out;
+  const void* table;
+  const void* indices;
+  int64_t out_pitch, table_pitch;
+  int64_t rows, columns, limit;
+};
+/// Stops before a vector that has an index outside [0, limit). Returns how many columns are done.
+using GatherKernel = int64_t (*)(const RowGather& gather);
 GatherKernel gather_kernel(int index_bytes);
 
 /// For each channel, the greatest of the pixels of `image` at `positions`, and its position.

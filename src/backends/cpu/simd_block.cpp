@@ -126,37 +126,72 @@ void count_up(void* out, int64_t first, int64_t step, int64_t count) {
   });
 }
 
-/// Flips and paddings have long stretches of consecutive indices, which a plain load serves.
+/// Flips, paddings and resizings pick from a narrow window. Loading that and shuffling it is
+/// several times quicker than the processor's gather.
 template <typename Index>
-int64_t gather(void* out, const void* table, const void* index_memory, int64_t limit,
-               int64_t count) {
+int64_t gather(const RowGather& given) {
+  const RowGather job = given;  // stores cannot alias a copy
   const hn::ScalableTag<Index> di;
   const hn::Rebind<int32_t, decltype(di)> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
-  if (count < kLanes) return 0;
-  const auto* indices = static_cast<const Index*>(index_memory);
-  const auto* elements = static_cast<const int32_t*>(table);
-  const auto bound = static_cast<Index>(std::min<int64_t>(limit, INT32_MAX));
-  for (int64_t done = 0; done < count; done += kLanes) {
-    const int64_t i = std::min(done, count - kLanes);  // the last vector may overlap
-    const int64_t first = indices[i], last = indices[i + kLanes - 1];
-    if (std::min(first, last) < 0 || std::max(first, last) >= bound) return done;
-    const auto index = hn::LoadU(di, indices + i);
-    const auto moved = hn::Sub(index, hn::Set(di, first));
-    auto* target = static_cast<int32_t*>(out) + i;
-    if (last - first == kLanes - 1 && hn::AllTrue(di, hn::Eq(moved, hn::Iota(di, 0)))) {
-      hn::StoreU(hn::LoadU(d, elements + first), d, target);
-    } else if (first - last == kLanes - 1 &&
-               hn::AllTrue(di, hn::Eq(moved, hn::Neg(hn::Iota(di, 0))))) {
-      hn::StoreU(hn::Reverse(d, hn::LoadU(d, elements + last)), d, target);
-    } else if (hn::AllTrue(di,
-                           hn::AndNot(hn::IsNegative(index), hn::Lt(index, hn::Set(di, bound))))) {
-      hn::StoreU(hn::GatherIndex(d, elements, resize<int32_t>(index)), d, target);
-    } else {
-      return done;
+  const int64_t bound = std::min<int64_t>(job.limit, INT32_MAX);
+  const auto* indices = static_cast<const Index*>(job.indices);
+  const auto gather_vector = [&](int64_t column, auto index, auto lanes) INLINE_LAMBDA {
+    // Most often the ends are the extremes.
+    const int64_t first = indices[column],
+                  last = indices[std::min(column + kLanes, job.columns) - 1];
+    int64_t low = std::min(first, last), high = std::max(first, last);
+    if (low < 0 || high >= bound) return false;
+    if (!hn::AllTrue(d, hn::Eq(index, hn::Clamp(index, hn::Set(d, low), hn::Set(d, high))))) {
+      low = hn::ReduceMin(d, index);
+      high = hn::ReduceMax(d, index);
+      if (low < 0 || high >= bound) return false;
     }
+    const auto for_each_row = [&](int64_t start, const auto& pick) INLINE_LAMBDA {
+      const auto* source = static_cast<const int32_t*>(job.table) + start;
+      auto* target = static_cast<int32_t*>(job.out) + column;
+      for (int64_t i = 0; i < job.rows; ++i) {
+        store(pick(source + i * job.table_pitch), target + i * job.out_pitch, lanes);
+      }
+    };
+    const int64_t span = high - low + 1;
+    const auto place = hn::Sub(index, hn::Set(d, low));
+    const auto from_pair = [&](const int32_t* window, int64_t count) INLINE_LAMBDA {
+      const auto within = hn::IndicesFromVec(d, hn::And(place, hn::Set(d, 2 * kLanes - 1)));
+      const auto upper = load(d, window + kLanes, std::max<int64_t>(count - kLanes, 0));
+      return hn::TwoTablesLookupLanes(d, load(d, window, count), upper, within);
+    };
+    if (span == kLanes) {
+      for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
+        return hn::TableLookupLanes(hn::LoadU(d, window), hn::IndicesFromVec(d, place));
+      });
+    } else if (span < kLanes) {
+      for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
+        return hn::TableLookupLanes(load(d, window, span), hn::IndicesFromVec(d, place));
+      });
+    } else if (span <= 2 * kLanes) {
+      for_each_row(low,
+                   [&](const int32_t* window) INLINE_LAMBDA { return from_pair(window, span); });
+    } else if (span <= 4 * kLanes) {
+      for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
+        return hn::IfThenElse(hn::Lt(place, hn::Set(d, 2 * kLanes)), from_pair(window, 2 * kLanes),
+                              from_pair(window + 2 * kLanes, span - 2 * kLanes));
+      });
+    } else {
+      for_each_row(
+          0, [&](const int32_t* row) INLINE_LAMBDA { return hn::GatherIndex(d, row, index); });
+    }
+    return true;
+  };
+  // Narrowing saturates, so an index that is out of range stays so.
+  int64_t done = 0;
+  for (; done + kLanes <= job.columns; done += kLanes) {
+    if (!gather_vector(done, resize<int32_t>(hn::LoadU(di, indices + done)), Whole{})) return done;
   }
-  return count;
+  const int64_t rest = job.columns - done;
+  if (rest == 0) return done;
+  const auto last = hn::LoadNOr(hn::Set(di, indices[done]), di, indices + done, rest);
+  return gather_vector(done, resize<int32_t>(last), rest) ? job.columns : done;
 }
 
 template <ReduceOp kOp, class V>

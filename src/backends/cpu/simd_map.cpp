@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "backends/cpu/simd.h"
 #include "backends/cpu/simd_targets.h"
@@ -19,10 +20,13 @@ namespace {
 
 using Floats = std::numeric_limits<float>;
 
+/// The tag whose lanes fill a vector with the widest of these types.
+template <typename... T>
+using Widest = hn::ScalableTag<hwy::UnsignedFromSize<std::max({sizeof(T)...})>>;
+
 template <class Function, typename Out, typename... In>
 HWY_INLINE void apply(Out* out, int64_t count, const In*... in) {
-  constexpr size_t kWidest = std::max({sizeof(Out), sizeof(In)...});
-  using D = hn::ScalableTag<hwy::UnsignedFromSize<kWidest>>;
+  using D = Widest<Out, In...>;
   for_each_vector(D(), count, [=](int64_t i, auto lanes) INLINE_LAMBDA {
     store(Function()(load(hn::Rebind<In, D>(), in + i, lanes)...), out + i, lanes);
   });
@@ -39,14 +43,63 @@ void binary_loop(void* out, const void* a, const void* b, const void*, int64_t c
                   static_cast<const A*>(b));
 }
 
+/// A Broadcast whose rows each hold one element if `kRepeats`, and else lie dense.
+template <typename T, bool kRepeats>
+struct Rows {
+  /// Returns what reads a row, as load() does.
+  template <class D>
+  HWY_INLINE auto reader(D, int64_t row) const {
+    const T* start = data + row * pitch;
+    const hn::Rebind<T, D> d;
+    if constexpr (kRepeats) {
+      T element;
+      hwy::CopyBytes<sizeof element>(start, &element);
+      return [value = hn::Set(d, element)](int64_t, auto) INLINE_LAMBDA { return value; };
+    } else {
+      return [=](int64_t i, auto lanes) INLINE_LAMBDA { return load(d, start + i, lanes); };
+    }
+  }
+
+  const T* data;
+  int64_t pitch;
+};
+
+/// Turns the arguments into Rows one by one, so that each way to repeat has a loop of its own.
+template <class Function, typename Out, typename... In, class... Known>
+HWY_INLINE void apply_to_rows(Out* out, const Broadcast* arguments, int64_t rows, int64_t columns,
+                              Known... known) {
+  if constexpr (sizeof...(Known) < sizeof...(In)) {
+    using T = std::tuple_element_t<sizeof...(Known), std::tuple<In...>>;
+    const auto* data = static_cast<const T*>(arguments->data);
+    const auto go_on = [&](auto next) INLINE_LAMBDA {
+      apply_to_rows<Function, Out, In...>(out, arguments + 1, rows, columns, known..., next);
+    };
+    if (arguments->steps.column == 0) return go_on(Rows<T, true>{data, arguments->steps.row});
+    go_on(Rows<T, false>{data, arguments->steps.row});
+  } else {
+    const Widest<Out, In...> d;
+    const auto run_row = [=](Out* target, const auto&... read) INLINE_LAMBDA {
+      for_each_vector(d, columns, [&](int64_t i, auto lanes) INLINE_LAMBDA {
+        store(Function()(read(i, lanes)...), target + i, lanes);
+      });
+    };
+    for (int64_t row = 0; row < rows; ++row) run_row(out + row * columns, known.reader(d, row)...);
+  }
+}
+
+template <class Function, typename Out, typename... In>
+void broadcast_loop(void* out, const Broadcast* arguments, int64_t rows, int64_t columns) {
+  apply_to_rows<Function, Out, In...>(static_cast<Out*>(out), arguments, rows, columns);
+}
+
 template <typename A, typename Out = A, class Function>
 MapKernel unary(Function) {
   return unary_loop<Function, Out, A>;
 }
 
 template <typename A, typename Out = A, class Function>
-MapKernel binary(Function) {
-  return binary_loop<Function, Out, A>;
+MapLoops binary(Function) {
+  return {binary_loop<Function, Out, A>, broadcast_loop<Function, Out, A, A>};
 }
 
 struct Select {
@@ -109,7 +162,7 @@ HWY_INLINE V tanh(V x) {
 
 template <class V>
 HWY_INLINE V sigmoid(V x) {
-  const V small = exp(hn::Neg(hn::Abs(x)));
+  const V small = exp<false>(hn::Neg(hn::Abs(x)));
   const V one = splat(x, 1);
   return hn::Div(hn::IfThenElse(hn::IsNegative(x), small, one), hn::Add(one, small));
 }
@@ -241,7 +294,8 @@ HWY_INLINE auto random_uniform(V counter, V key) {
 #define OF_A_B(expression) [](auto a, auto b) INLINE_LAMBDA { return expression; }
 
 template <typename T>
-MapKernel number_kernel(MapOp op) {
+MapLoops number_kernel(MapOp op) {
+  using Bits = hwy::MakeSigned<T>;
   switch (op) {
     case MapOp::Neg: return unary<T>(OF_A(hn::Neg(a)));
     case MapOp::Abs: return unary<T>(OF_A(hn::Abs(a)));
@@ -254,13 +308,13 @@ MapKernel number_kernel(MapOp op) {
     case MapOp::NotEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Not(hn::Eq(a, b)))));
     case MapOp::Less: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Lt(a, b))));
     case MapOp::LessEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Le(a, b))));
-    case MapOp::Where: return where_loop<hwy::MakeSigned<T>>;
-    default: return nullptr;
+    case MapOp::Where: return {where_loop<Bits>, broadcast_loop<Select, Bits, int32_t, Bits, Bits>};
+    default: return {};
   }
 }
 
 template <typename T>
-MapKernel integer_kernel(MapOp op) {
+MapLoops integer_kernel(MapOp op) {
   switch (op) {
     case MapOp::Not: return unary<T>(OF_A(hn::Not(a)));
     case MapOp::And: return binary<T>(OF_A_B(hn::And(a, b)));
@@ -275,7 +329,7 @@ MapKernel integer_kernel(MapOp op) {
 }
 
 template <typename T>
-MapKernel real_kernel(MapOp op) {
+MapLoops real_kernel(MapOp op) {
   switch (op) {
     case MapOp::Floor: return unary<T>(OF_A(hn::CopySign(hn::Floor(a), a)));
     case MapOp::Ceil: return unary<T>(OF_A(hn::CopySign(hn::Ceil(a), a)));
@@ -288,18 +342,18 @@ MapKernel real_kernel(MapOp op) {
   }
 }
 
-MapKernel float32_kernel(MapOp op) {
+MapLoops float32_kernel(MapOp op) {
   switch (op) {
     case MapOp::Exp: return unary<float>(OF_A(exp(a)));
     case MapOp::Expm1: return unary<float>(OF_A(expm1(a)));
     case MapOp::Log: return unary<float>(OF_A(log(a)));
     case MapOp::Log1p: return unary<float>(OF_A(log1p(a)));
-    case MapOp::Sin: return sine_loop<false>;
-    case MapOp::Cos: return sine_loop<true>;
+    case MapOp::Sin: return {sine_loop<false>};
+    case MapOp::Cos: return {sine_loop<true>};
     case MapOp::Tanh: return unary<float>(OF_A(tanh(a)));
     case MapOp::Sigmoid: return unary<float>(OF_A(sigmoid(a)));
     case MapOp::Erf: return unary<float>(OF_A(erf(a)));
-    case MapOp::Pow: return power_loop;
+    case MapOp::Pow: return {power_loop};
     default: return real_kernel<float>(op);
   }
 }
@@ -334,7 +388,7 @@ HWY_INLINE auto to_bfloat16(V value) {
 
 }  // namespace
 
-MapKernel find_map(MapOp op, DType type) {
+MapLoops find_map(MapOp op, DType type) {
   if (type == DType::Bool && op == MapOp::Not) {
     return unary<int32_t>(OF_A(hn::Xor(a, hn::Set(like<int32_t>(a), 1))));
   }
@@ -350,6 +404,10 @@ MapKernel find_cast(DType from, DType to) {
   using enum DType;
   const auto is = [=](DType source, DType target) { return from == source && to == target; };
   if (is(Int32, Float32)) return unary<int32_t, float>(OF_A(hn::ConvertTo(like<float>(a), a)));
+  if (is(Float32, Int32)) {
+    return unary<float, int32_t>(
+        OF_A(hn::ConvertTo(like<int32_t>(a), hn::IfThenZeroElse(hn::IsNaN(a), a))));
+  }
   if (is(Int32, Int64)) return unary<int32_t, int64_t>(OF_A(resize<int64_t>(a)));
   if (is(Int64, Int32)) {
     return unary<uint64_t, uint32_t>(OF_A(hn::TruncateTo(like<uint32_t>(a), a)));
@@ -399,7 +457,7 @@ HWY_EXPORT(find_cast);
 HWY_EXPORT(find_widen);
 HWY_EXPORT(find_narrow);
 
-MapKernel map_kernel(MapOp op, DType type) { return HWY_DYNAMIC_DISPATCH(find_map)(op, type); }
+MapLoops map_loops(MapOp op, DType type) { return HWY_DYNAMIC_DISPATCH(find_map)(op, type); }
 MapKernel cast_kernel(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
 MapKernel widen_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_widen)(type); }
 MapKernel narrow_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_narrow)(type); }

@@ -101,11 +101,12 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
   }
 }
 
-template <class V>
+template <bool kMayOverflow = true, class V>
 HWY_INLINE V exp(V x) {
   // Lanes that underflow to 0 are kept out of the arithmetic: denormals are slow on some chips.
   const auto vanishes = hn::Lt(x, splat(x, -104.0f));
-  x = hn::IfThenZeroElse(vanishes, hn::IfThenElse(hn::Gt(x, splat(x, 89.0f)), splat(x, 89.0f), x));
+  if constexpr (kMayOverflow) x = hn::IfThenElse(hn::Gt(x, splat(x, 89.0f)), splat(x, 89.0f), x);
+  x = hn::IfThenZeroElse(vanishes, x);
   // x = n ln 2 + r.
   const V rounder = splat(x, kRounder);
   const V shifted = hn::MulAdd(x, splat(x, 1.44269504f), rounder);

@@ -146,7 +146,8 @@ class Lowering {
     return add_joined({.action = Action::Map,
                        .bytes = held_bytes(result_type(op, type)),
                        .args = args,
-                       .map = map_kernel(op, type)});
+                       .map = map_kernel(op, type),
+                       .broadcast = simd::map_loops(op, type).broadcast});
   }
 
   int convert(int source, MapKernel kernel, int bytes) {

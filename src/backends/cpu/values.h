@@ -27,14 +27,15 @@ enum class Action : uint8_t {
   Store,   // args[0] to `slot`, `offset`, `grid`
 };
 
-/// Only a Spread, Gather or Reduce has arguments of another extent than its own.
+/// Until it is scheduled, only a Spread, Gather or Reduce has arguments of another extent.
 struct Value {
   Action action = Action::Constant;
   Extent extent = Extent::Single;
   int bytes = 0;                           // of one entry
   std::array<int, 3> args = {-1, -1, -1};  // earlier values
   MapKernel map = nullptr;
-  ReduceOp reduce = ReduceOp::Sum;  // Sum, Prod, Min or Max
+  simd::BroadcastKernel broadcast = nullptr;  // a schedule keeps it only where it replaces `map`
+  ReduceOp reduce = ReduceOp::Sum;            // Sum, Prod, Min or Max
   DType type = DType::Float32;
   uint64_t bits = 0;
   int slot = -1;
