@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/lowering.h"
+#include "runtime/device.h"
 
 namespace anydnn {
 namespace ops {
@@ -111,15 +112,31 @@ void repeat_backward(Backward& call) {
 }
 
 template <bool Lower>
-Array triangle(const Array& x, int64_t diagonal) {
-  require(x.rank() >= 2, "expected at least two dimensions, got the shape {}", x.shape());
-  diagonal = std::clamp(diagonal, -x.size(-2), x.size(-1));
+void triangle_into(const Array& result, const Array& x, int64_t diagonal) {
   // The column that each row's diagonal is in takes no arithmetic: it is a position too.
   Array columns = coordinates(x, x.rank() - 1), rows = coordinates(x, x.rank() - 2);
   (diagonal < 0 ? columns : rows).layout.offset = std::abs(diagonal);
   if (x.size(-2) + x.size(-1) > INT32_MAX) columns.dtype = rows.dtype = DType::Int64;
-  Array result = allocate_like(x, x.dtype);
   map_into(result, MapOp::Where, x.dtype, {Lower ? columns <= rows : columns >= rows, x, 0});
+}
+
+template <bool Lower>
+Array triangle(const Array& x, int64_t diagonal) {
+  require(x.rank() >= 2, "expected at least two dimensions, got the shape {}", x.shape());
+  diagonal = std::clamp(diagonal, -x.size(-2), x.size(-1));
+  Array result = allocate_like(x, x.dtype);
+  // Past `reach` along `dim` all is zero. Where that is most of a large x, the cpu leaves it
+  // unread.
+  constexpr int64_t kLarge = 1 << 14;
+  const int dim = x.rank() - (Lower ? 1 : 2);
+  const int64_t reach = Lower ? x.size(-2) + diagonal : x.size(-1) - diagonal;
+  if (x.device->gpu() || x.numel() < kLarge || 2 * reach > x.size(dim)) {
+    triangle_into<Lower>(result, x, diagonal);
+  } else {
+    assign(result.narrow(dim, reach, x.size(dim) - reach), 0);
+    if (reach > 0)
+      triangle_into<Lower>(result.narrow(dim, 0, reach), x.narrow(dim, 0, reach), diagonal);
+  }
   return result;
 }
 

@@ -91,6 +91,20 @@ void scatter_add_into(const Array& total, int dim, const Array& index, const Arr
   scatter_combine_into(ReduceOp::Sum, total, dim, index, source, label);
 }
 
+void add_picked_rows(const Array& total, const Array& index, const Array& table, const Array& picks,
+                     uint16_t label) {
+  const Array indices =
+      cast(index, index.dtype).unsqueeze(1).expand({index.size(0), total.size(1)});
+  if (indices.empty()) return;
+  check_indexable(table, 0);
+  const Array rows = cast(picks, DType::Int64);
+  emit({.kind = PrimitiveKind::ScatterAdd,
+        .reduce = ReduceOp::Sum,
+        .type = total.dtype,
+        .label = label},
+       {total.argument()}, {indices.argument(), table.argument(), rows.argument()});
+}
+
 void scatter_into(PrimitiveKind kind, const Array& target, int dim, const Array& index,
                   const Array& source, uint16_t label) {
   if (kind == PrimitiveKind::ScatterAdd) return scatter_add_into(target, dim, index, source, label);

@@ -14,4 +14,9 @@ Scalar identity_of(ReduceOp op, DType type);
 void scatter_combine_into(ReduceOp op, const Array& total, int dim, const Array& index,
                           const Array& source, uint16_t label);
 
+/// Adds row picks[i] of `table` to row index[i] of `total`, which has its type. Only the cpu device
+/// can, and it stores no picked row.
+void add_picked_rows(const Array& total, const Array& index, const Array& table, const Array& picks,
+                     uint16_t label);
+
 }  // namespace anydnn::ops

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "anydnn/anydnn.hpp"
+#include "anydnn/sampling.h"
 
 namespace anydnn {
 namespace {
@@ -151,6 +152,36 @@ TEST(Programs, GatherStretchesOfIndicesAndFindABadOneInAny) {
   }
 }
 
+TEST(Programs, GatherFromWindowsOfEveryWidth) {
+  constexpr int64_t kLength = 70, kCount = 37;
+  const Tensor x =
+      laid_out(reshape(arange(0, 3 * kLength), {3, kLength}).to(DType::Float32), false);
+  for (int64_t span = 1; span <= kLength; ++span) {
+    std::vector<int64_t> places(kCount);
+    for (int64_t i = 0; i < kCount; ++i) places[i] = kLength - 1 - (i % 4 * (span - 1) + 1) / 3;
+    Values expected(3 * kCount);
+    for (size_t i = 0; i < expected.size(); ++i)
+      expected[i] = i / kCount * kLength + places[i % kCount];
+    for (DType type : {DType::Int32, DType::Int64}) {
+      EXPECT_TRUE(agree(index_select(x, 1, from_vector(places, {kCount}).to(type)), expected))
+          << span;
+    }
+  }
+}
+
+TEST(Programs, KeepATriangleOfAMatrixThatIsMostlyPastIt) {
+  constexpr int64_t kRows = 9, kColumns = 2003;
+  const Tensor x = integers({kRows, kColumns});
+  for (int64_t diagonal : {-20, -9, -8, 0, 5, 1500}) {
+    Values expected = values_of(x);
+    for (int64_t i = 0; i < expected.size(); ++i) {
+      if (i % kColumns > i / kColumns + diagonal) expected[i] = 0;
+    }
+    EXPECT_TRUE(agree(tril(x, diagonal), expected)) << diagonal;
+    EXPECT_TRUE(agree(transpose(triu(transpose(x), -diagonal)), expected)) << diagonal;
+  }
+}
+
 TEST(Programs, SumAHundredMillionElementsAccurately) {
   const Tensor tenths = expand(laid_out(full({10000}, 0.1f), false), {10000, 10000});
   EXPECT_TRUE(agree(sum(tenths), {1e8 * 0.1f}, 1e-6));
@@ -265,6 +296,28 @@ TEST(Lines, ScanAndScatterAcrossChunks) {
   EXPECT_TRUE(agree(select(sums, 0, 1), rows));
   const Tensor columns = contiguous(transpose(x)).to(DType::Float32);
   EXPECT_TRUE(agree(transpose(index_add(zeros({5003, 8}), 1, index, columns)), rows));
+}
+
+TEST(Lines, SumBagsOfWideRowsAndFindABadOne) {
+  constexpr int64_t kWidth = 601;
+  const auto list = [](const std::vector<int64_t>& items) {
+    return from_vector(items, {std::ssize(items)});
+  };
+  const std::vector<int64_t> rows = {4, 0, 4, 6, 1};
+  const Tensor table = integers({7, kWidth}), offsets = list({0, 3, 3});
+  const Values entries = values_of(table);
+  Values sums(3 * kWidth);
+  for (int64_t i = 0; i < rows.size() * kWidth; ++i) {
+    sums[(i < 3 * kWidth ? 0 : 2 * kWidth) + i % kWidth] +=
+        entries[rows[i / kWidth] * kWidth + i % kWidth];
+  }
+  for (bool swapped : {false, true}) {
+    const auto summed = [&](const Tensor& index) {
+      return embedding_bag(index, laid_out(table, swapped), offsets, {BagMode::Sum});
+    };
+    EXPECT_TRUE(agree(summed(list(rows)), sums));
+    for (int64_t bad : {-1, 7}) EXPECT_THROW(values_of(summed(list({4, 0, bad, 6, 1}))), Error);
+  }
 }
 
 #ifdef __linux__

@@ -77,18 +77,32 @@ void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
   const Lines out = lines_of(node.outputs[0]), index = lines_of(node.inputs[0]),
               source = lines_of(node.inputs[1]);
   const int64_t length = index.along.count(), extent = out.along.count();
+  // A third input is a vector that names, for each place, the element of the source to take.
+  const bool has_picks = node.inputs.size() > 2;
+  const Operand& last = node.inputs[has_picks ? 2 : 0];
+  const Line picks{reinterpret_cast<const int64_t*>(address_of(last, arguments)),
+                   last.layout.strides[0]};
+  const int64_t choices = source.along.count();
   // Takes `run` lines that share their indices, and lie side by side, through some places.
   const auto advance = [&](Line<T> targets, Line<Index> indices, Line<T> values, Range places,
                            auto run) {
     const Put put_here = put;  // a copy stays in registers
-    for (int64_t i = places.first, limit = extent; i < places.end(); ++i) {
-      const int64_t at = *indices.at(i);
-      if (at >= 0 && at < limit) [[likely]] {
-        put_here(targets.at(at), values.at(i), run);
-      } else {
-        report_bad_index(arguments, at, limit, node.primitive.label);
+    const auto is_good = [&](int64_t at, int64_t limit) {
+      if (at >= 0 && at < limit) [[likely]]
+        return true;
+      report_bad_index(arguments, at, limit, node.primitive.label);
+      return false;
+    };
+    const auto put_all = [&](const auto& put_one) {
+      for (int64_t i = places.first, limit = extent; i < places.end(); ++i) {
+        if (const int64_t at = *indices.at(i); is_good(at, limit)) put_one(targets.at(at), i);
       }
-    }
+    };
+    if (!has_picks)
+      return put_all([&](T* target, int64_t i) { put_here(target, values.at(i), run); });
+    put_all([&](T* target, int64_t i) {
+      if (is_good(*picks.at(i), choices)) put_here(target, values.at(*picks.at(i)), run);
+    });
   };
   const auto scatter_bundle = [&](Range lines) {
     int64_t out_starts[kWidestBundle], index_starts[kWidestBundle], source_starts[kWidestBundle];

@@ -45,7 +45,14 @@ Array bag_sums(const Arguments& call, X bags, int64_t count) {
   constexpr int64_t kShortestPiece = 4, kLongestPiece = 64, kFewestElements = 1 << 16;
   const Array &index = call.array(kIndex), &offsets = call.array(kOffsets),
               &scales = call.optional(kSampleWeights);
-  const int64_t entries = index.size(0), features = call.array(kWeight).size(1);
+  const Array& weight = call.array(kWeight);
+  const int64_t entries = index.size(0), features = weight.size(1);
+  if (!index.device->gpu() && !scales.defined() && weight.dtype == compute_type(weight.dtype)) {
+    Array sums = allocate_beside(weight, {count, features}, weight.dtype);
+    assign(sums, 0);
+    add_picked_rows(sums, bags, weight, index, kLabel);
+    return sums;
+  }
   const int64_t length = std::min(entries / count, kLongestPiece);
   // The cpu gathers whole rows, and adds them where they belong, much faster than pieces.
   if (!index.device->gpu() || length < kShortestPiece || entries * features < kFewestElements ||
