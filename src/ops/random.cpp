@@ -3,6 +3,7 @@
 #include <mutex>
 #include <numbers>
 
+#include "ops/lowered_once.h"
 #include "ops/lowering.h"
 
 namespace anydnn {
@@ -62,12 +63,18 @@ Array cosine_of_turns(const Array& u) {
 }
 
 /// The Box-Muller transform, on the two words of one draw.
+Array normal_of(const Array& bits, DType result) {
+  const DType type = compute_type(result);
+  const Array radius = sqrt(log(1 - fraction(bits, 8, 24, type)) * -2);
+  return cast(radius * cosine_of_turns(fraction(bits, 40, 24, type)), result);
+}
+
+extern const Operation kRandn;
+
 Array randn(Forward& call) {
   const Array model = allocate_floating(call);
   const Array bits = draw(MapOp::RandomBits, model, call.integer(3));
-  const DType type = compute_type(model.dtype);
-  const Array radius = sqrt(log(1 - fraction(bits, 8, 24, type)) * -2);
-  return cast(radius * cosine_of_turns(fraction(bits, 40, 24, type)), model.dtype);
+  return lowered_once(kRandn, {bits, model.dtype}, [&] { return normal_of(bits, model.dtype); });
 }
 
 Array randint(Forward& call) {

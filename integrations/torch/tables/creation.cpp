@@ -41,6 +41,7 @@ Results normal(Call& call) {
   const Array x = call.array("self");
   require(call.real("std") >= 0, "normal expects std >= 0.0");
   const Array unit = op<"randn">(x.shape(), widened(x).dtype(), x.device(), call.key());
+  if (call.real("mean") == 0 && call.real("std") == 1) return unit;
   return op<"add_scaled">(call["mean"], unit, call["std"]);
 }
 

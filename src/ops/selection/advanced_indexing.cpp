@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "anydnn/autograd.h"
+#include "ops/lowered_once.h"
 #include "ops/selection/lines.h"
 #include "runtime/device.h"
 #include "tensor/history.h"
@@ -224,10 +225,18 @@ std::vector<Tensor> index_put_in_place(const Arguments& call) {
   return {};
 }
 
+/// With a mask of x's own shape, the cpu need not take places apart and put them together again.
+bool selects_by_flat_mask(const Arguments& call) {
+  if (call.count() != kReadIndices + 1 || !call.has(kReadIndices)) return false;
+  const Array &x = call.array(0), &mask = call.array(kReadIndices);
+  return !x.device->gpu() && mask.dtype == DType::Bool && x.rank() > 0 && mask.shape() == x.shape();
+}
+
 const Operation kIndex({
     .name = "index",
     .signature = "tensor x, tensor? indices... -> y",
     .compose = [](const Arguments& call) -> std::vector<Tensor> {
+      if (selects_by_flat_mask(call)) return {masked_select(call.tensor(0), call.tensor(1))};
       return {kRead.run(Unmasked(call, kReadIndices).values())};
     },
 });
@@ -249,29 +258,42 @@ const Operation kIndexPutInPlace({
 /// searched for, and many scattered.
 Array marked_places(X marked, X ends, int64_t count) {
   const int64_t size = marked.numel(), probes_per_element = marked.device->gpu() ? 2 : 1;
-  if (size == 0 || count > probes_per_element * size / std::bit_width<uint64_t>(size)) {
+  // On the cpu, each round of a search costs more than scattering this many.
+  const bool is_short = !marked.device->gpu() && size <= 256;
+  if (size == 0 || is_short || count > probes_per_element * size / std::bit_width<uint64_t>(size)) {
     return compacted(coordinates(marked, 0), marked & (ends <= count), 0, ends - 1, count, -1);
   }
   const Array place = bisected(ends, cast(counting(ends, count), ends.dtype), true);
   return where(place < size, place, -1);
 }
 
+/// The coordinates in `shape` of those places, or `fill`.
+Array marked_coordinates(X marked, X ends, int64_t count, const Dims& shape, int64_t fill) {
+  Array result = allocate_shape({count, shape.size()}, DType::Int64, *marked.device);
+  Array place = marked_places(marked, ends, count);
+  const Array found = place >= 0;
+  for (int dim = shape.size() - 1; dim >= 0; --dim) {
+    map_into(result.select(1, dim), MapOp::Where, DType::Int64,
+             {found, fmod(place, shape[dim]), fill});
+    place = place / shape[dim];
+  }
+  return result;
+}
+
+extern const Operation kNonzero;
+
 Array nonzero(Forward& call) {
+  constexpr int64_t kMostRecurringCount = 64;
   const Array& x = call.array(0);
   const Array marked = cast(x, DType::Bool).reshape({x.numel()});
   const DType type = x.numel() < INT32_MAX ? DType::Int32 : DType::Int64;
   const Array ends = scan(ReduceOp::Sum, marked, 0, type);
   int64_t count = call.has(1) ? call.integer(1) : 0;
   if (!call.has(1) && !x.empty()) count = awaited(ends.select(0, x.numel() - 1)).as<int64_t>();
-  Array result = allocate_shape({count, x.rank()}, DType::Int64, *x.device);
-  Array place = marked_places(marked, ends, count);
-  const Array found = place >= 0;
-  for (int dim = x.rank() - 1; dim >= 0; --dim) {
-    map_into(result.select(1, dim), MapOp::Where, DType::Int64,
-             {found, fmod(place, x.size(dim)), call.integer(2)});
-    place = place / x.size(dim);
-  }
-  return result;
+  const int64_t fill = call.integer(2);
+  const auto lower = [&] { return marked_coordinates(marked, ends, count, x.shape(), fill); };
+  if (count > kMostRecurringCount) return lower();
+  return lowered_once(kNonzero, {marked, ends, count, x.shape(), fill}, lower);
 }
 
 const Operation kNonzero({"nonzero", "tensor x, int? count, int fill -> indices", nonzero});
