@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "anydnn/module.h"
 #include "anydnn/ops.h"
 #include "bench/row.h"
+#include "graph/testing.h"
 
 namespace anydnn::bench {
 namespace {
@@ -29,6 +31,7 @@ int steps_per_batch(bool is_kernel, double ms) {
 
 Result measure(const Row& row, Device device, const Options& options) {
   manual_seed(0);
+  graph::testing::set_patience(INFINITY);  // so that warming up ends with the libraries' verdicts
   const nn::BuildOn here(device);
   const Job job = row.prepare(device, options.size);
   const bool is_kernel = job.flops > 0 || job.bytes > 0;

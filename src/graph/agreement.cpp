@@ -61,13 +61,15 @@ class Comparison {
   }
 
   std::string differences(bool poisoned) {
-    run(*built_in_, poisoned);
+    reset(poisoned);
+    built_in_->run();
     for (size_t i = 0; i < outputs_.size(); ++i) {
       libraries::Sketch copy(expected_[i].layout.sizes);
       copy.store(expected_[i], copy.read(rig_.whole(outputs_[i])));
       rig_.prepare(copy.finish())->run();
     }
-    run(*library_, poisoned);
+    reset(poisoned);
+    library_->run_guarded();
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const auto [excess, largest] = measure(expected_[i], rig_.whole(outputs_[i]));
       if (excess <= tolerance_of(task_, outputs_[i]) * largest) continue;
@@ -79,10 +81,9 @@ class Comparison {
   }
 
  private:
-  void run(Rig::Trial& trial, bool poisoned) {
+  void reset(bool poisoned) {
     for (const Operand& output : outputs_) rig_.fill(output, output.slot);
     if (poisoned) poison();
-    trial.run();
   }
 
   /// Weights are left alone, since padding may be multiplied by them or skipped. In attention only

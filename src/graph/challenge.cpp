@@ -1,6 +1,7 @@
 #include "graph/challenge.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <mutex>
 
@@ -168,11 +169,15 @@ const Challenge::Entrant* Challenge::race() {
   return runners[Race{trials.size(), time, takes_lead}.winner()];
 }
 
-void Challenge::settle() {
-  if (!gathering_.valid()) return;
+bool Challenge::settle(double seconds) {
+  if (!gathering_.valid()) return true;
+  if (std::isfinite(seconds) &&
+      gathering_.wait_for(std::chrono::duration<double>(seconds)) != std::future_status::ready) {
+    return false;
+  }
   try {
     gathering_.get();
-    if (entrants_.empty()) return;
+    if (entrants_.empty()) return true;
     const Entrant* best = remembered_ && agrees(entrants_[0]) ? entrants_.data() : nullptr;
     if (!remembered_) {
       best = race();
@@ -184,6 +189,7 @@ void Challenge::settle() {
     warn("any library", error.what());
   }
   release([&] { entrants_.clear(); });
+  return true;
 }
 
 const std::vector<Recipe>& Challenge::candidates() {

@@ -19,8 +19,9 @@ class Challenge {
       : device_(device), task_(std::move(task)), cuts_(std::move(cuts)) {}
   ~Challenge();
 
-  /// Waits for the recipes, and checks and times them, once.
-  void settle();
+  /// Checks and times the recipes, if they are ready within `seconds`. Returns whether that has
+  /// been done.
+  bool settle(double seconds);
   /// Null while the built-in kernel stands.
   const libraries::Recipe* winner() const { return winner_ && !forfeited_ ? &*winner_ : nullptr; }
   /// Gives the task back to the built-in kernel, in every plan that has it.

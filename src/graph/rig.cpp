@@ -49,12 +49,12 @@ Rig::Rig(runtime::Device& device, const std::vector<const Task*>& tasks) : devic
          runtime::byte_count(total));
   }
   for (uint64_t bytes : bytes_)
-    blocks_.push_back(device.pool().allocate(std::max<uint64_t>(bytes, 1)));
+    buffers_.push_back(Guards::make_room(device, bytes, blocks_.emplace_back()));
   fault_ = device.pool().allocate(sizeof(IndexFault));
 }
 
 Operand Rig::add_buffer(DType type, int64_t elements) {
-  blocks_.push_back(device_.pool().allocate(elements * size_of(type)));
+  buffers_.push_back(Guards::make_room(device_, elements * size_of(type), blocks_.emplace_back()));
   bytes_.push_back(elements * size_of(type));
   return whole({.dtype = type, .slot = static_cast<int>(bytes_.size()) - 1});
 }
@@ -69,9 +69,7 @@ Operand Rig::whole(const Operand& operand) const {
   return {OperandKind::Buffer, operand.dtype, operand.slot, Layout::contiguous({elements})};
 }
 
-runtime::Address Rig::address_of(const Operand& operand) const {
-  return blocks_[operand.slot].address();
-}
+runtime::Address Rig::address_of(const Operand& operand) const { return buffers_[operand.slot]; }
 
 void Rig::fill(const Operand& operand, int seed) {
   const Operand target = whole(operand);
@@ -113,15 +111,20 @@ std::unique_ptr<Rig::Trial> Rig::prepare(const Task& task, const libraries::Reci
   return trial;
 }
 
-double Rig::Trial::execute(bool timed) {
+double Rig::Trial::execute(bool timed, Guards* guards) {
   std::vector<runtime::Address> buffers(slots_.size() + 1 + executable_->scratch.size());
-  for (size_t i = 0; i < slots_.size(); ++i) buffers[i] = rig_->blocks_[i].address();
+  std::copy_n(rig_->buffers_.begin(), slots_.size(), buffers.begin());
   buffers[slots_.size()] = rig_->fault_.address();
-  std::vector<runtime::Block> arenas;
-  arenas.reserve(arenas_.size());
-  for (uint64_t bytes : arenas_) arenas.push_back(rig_->device_.pool().allocate(bytes));
-  for (const Temporary& item : executable_->scratch)
-    buffers[item.slot] = arenas[item.arena].address() + item.offset;
+  std::vector<runtime::Block> blocks;
+  auto obtain = [&](uint64_t bytes) {
+    return Guards::make_room(rig_->device_, bytes, blocks.emplace_back());
+  };
+  std::vector<runtime::Address> arenas(guards ? 0 : arenas_.size());
+  for (size_t i = 0; i < arenas.size(); ++i) arenas[i] = obtain(arenas_[i]);
+  for (const Temporary& item : executable_->scratch) {
+    buffers[item.slot] = guards ? obtain(item.bytes) : arenas[item.arena] + item.offset;
+    if (guards) guards->watch(buffers[item.slot], item.bytes);
+  }
 
   const runtime::Bindings bindings{buffers, rig_->scalars_};
   double seconds = 0;
@@ -132,7 +135,15 @@ double Rig::Trial::execute(bool timed) {
   }
   if (!executable_->failures.empty())
     fail(ErrorKind::Device, "{}", executable_->failures.begin()->second);
+  if (guards && !guards->intact()) fail(ErrorKind::Device, "it writes outside its buffers");
   return seconds;
+}
+
+void Rig::Trial::run_guarded() {
+  Guards guards(rig_->device_);
+  for (const Operand& output : libraries::outputs_of(tasks_[0].task))
+    guards.watch(rig_->buffers_[output.slot], rig_->bytes_[output.slot]);
+  execute(false, &guards);
 }
 
 void Rig::Trial::run() { execute(false); }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "graph/executable.h"
+#include "graph/guards.h"
 
 namespace anydnn::graph {
 
-/// Buffers and scalars for running tasks outside any plan.
+/// Buffers and scalars for running tasks outside any plan. Buffers have margins, so that a library
+/// that writes a little past one harms nothing.
 class Rig {
  public:
   /// A task that is ready to run on the rig, some number of times in a row.
@@ -13,6 +15,8 @@ class Rig {
     /// Both throw if the recipe's library fails.
     void run();
     double seconds();
+    /// Also throws if it writes past an output or a workspace.
+    void run_guarded();
 
    private:
     friend class Rig;
@@ -22,7 +26,8 @@ class Rig {
     std::unique_ptr<Executable> executable_;
     std::vector<uint64_t> arenas_;
 
-    double execute(bool timed);
+    /// Without `guards`, scratch buffers share arenas.
+    double execute(bool timed, Guards* guards = nullptr);
   };
 
   /// Gives every operand of these tasks its memory or its value. Their slots must not clash.
@@ -45,6 +50,7 @@ class Rig {
  private:
   runtime::Device& device_;
   std::vector<runtime::Block> blocks_;
+  std::vector<runtime::Address> buffers_;  // in those
   std::vector<uint64_t> bytes_, scalars_;
   runtime::Block fault_;
 };

@@ -1,11 +1,13 @@
 #include "graph/stand_ins.h"
 
 #include <algorithm>
-#include <utility>
+#include <cmath>
 
+#include "core/settings.h"
 #include "graph/switches.h"
 #include "kernels/lower.h"
 #include "libraries/catalog.h"
+#include "runtime/profiler.h"
 
 namespace anydnn::graph {
 
@@ -25,9 +27,15 @@ void StandIns::invite() {
 }
 
 bool StandIns::review() {
-  if (entries_.empty() || std::exchange(settled_, true)) return false;
+  if (settled_ == entries_.size()) return false;
+  if (!deadline_) {
+    const double patience = settings().tuning_lock.empty() ? switches().patience.load() : INFINITY;
+    deadline_ = runtime::profile_clock() + patience;
+  }
+  for (; settled_ < entries_.size(); ++settled_) {
+    if (!entries_[settled_].challenge->settle(*deadline_ - runtime::profile_clock())) return false;
+  }
   for (const auto& [task, detached, challenge] : entries_) {
-    challenge->settle();
     if (challenge->winner()) recipes_.emplace(task, detached.attach(*challenge->winner()));
   }
   return !recipes_.empty();
@@ -38,7 +46,7 @@ void StandIns::obey_switches(int forced_candidate) {
   if (forced_candidate < 0 ? !switches().prefers_libraries : switches().forced_candidate < 0)
     return;
   enter(true);
-  settled_ = true;
+  settled_ = entries_.size();
   for (const auto& [task, detached, challenge] : entries_) {
     const std::vector<libraries::Recipe>& offered = challenge->candidates();
     const size_t built_in =

@@ -14,7 +14,8 @@ class StandIns {
 
   /// Has the libraries prepare their bids, in the background.
   void invite();
-  /// Waits for the bids and judges them. Returns true once, if some have won.
+  /// Judges the bids that are ready, or get so soon after the invitation. Returns true once, when
+  /// all are judged and some have won.
   bool review();
   /// Chooses recipes at once, if a switch of testing.h says so. A task's recipes are numbered after
   /// its built-in candidates.
@@ -38,7 +39,8 @@ class StandIns {
   runtime::Device& device_;
   const std::vector<OrderedTask>& tasks_;
   std::vector<Entry> entries_;
-  bool settled_ = false;
+  size_t settled_ = 0;
+  std::optional<double> deadline_;  // of the waiting
   Recipes recipes_;
 };
 

@@ -188,7 +188,8 @@ const Operation kPrelu({
 Array softmax(const Array& x, Axes axes) {
   if (x.empty()) return x;
   // Where the passes do not fuse, exp() again costs less than storing it. A division costs more.
-  const Array top = amax(x, axes), scale = 1 / sum(exp(x - top), axes);
+  // The 1 is spelled without a scalar, whose value a library's adapter could not see.
+  const Array top = amax(x, axes), scale = exp(top - top) / sum(exp(x - top), axes);
   return exp(x - top) * scale;
 }
 

@@ -17,7 +17,7 @@ const Operand* source_of(const Program& program, int index) {
   return is_read && step->operand.dtype != DType::Float64 ? &step->operand : nullptr;
 }
 
-/// x, if all that the program does is exp(x - max(x)) / sum(exp(x - max(x))) on contiguous rows.
+/// x, if all that the program does is ops::softmax() of contiguous rows.
 /// Only float32: MIOpen would sum float16 in float16.
 const Operand* softmax_input(const Program& program) {
   if (program.stores.size() != 1) return nullptr;
@@ -31,9 +31,16 @@ const Operand* softmax_input(const Program& program) {
     return index >= 0 && program.steps[index].kind == StepKind::Reduce &&
            program.steps[index].reduce == op && program.steps[index].args[0] == value;
   };
-  const auto [weights, total] = arguments(program.stores[0].step, MapOp::Div);
-  const auto [x, largest] = arguments(arguments(weights, MapOp::Exp).first, MapOp::Sub);
-  if (!reduces(total, ReduceOp::Sum, weights) || !reduces(largest, ReduceOp::Max, x))
+  auto exponent = [&](int index) {
+    return arguments(arguments(index, MapOp::Exp).first, MapOp::Sub);
+  };
+  const auto [weights, scale] = arguments(program.stores[0].step, MapOp::Mul);
+  const auto [one, total] = arguments(scale, MapOp::Div);
+  const auto [x, largest] = exponent(weights);
+  if (!reduces(largest, ReduceOp::Max, x) || exponent(one) != std::pair(largest, largest))
+    return nullptr;
+  const int terms = program.steps[total].args[0];
+  if (!reduces(total, ReduceOp::Sum, terms) || exponent(terms) != std::pair(x, largest))
     return nullptr;
   const Operand *input = source_of(program, x), &output = program.stores[0].target;
   const bool fits = input && input->dtype == DType::Float32 && *input != output &&
