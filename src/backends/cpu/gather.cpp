@@ -16,6 +16,8 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
     return step == 1 && (steps.column == 0 || std::equal(indices + 1, indices + length, indices));
   };
   const bool has_one_table = kBytes == 4 && steps.column == 1 && step == 0 && stride == 1;
+  const bool picks_rows = kBytes == 4 && steps.column == 0 && steps.row == 1 && step == 1;
+  const simd::PickKernel pick = simd::pick_kernel(sizeof(Index));
   const simd::GatherKernel vectorised = simd::gather_kernel(sizeof(Index));
 
   const auto gather_run = [=, &gather, &arguments](const std::byte* table, const Index* indices,
@@ -45,9 +47,14 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
     const auto target = [&](int64_t i) {
       return rows + ((part_rows.first + i) * pitch + columns.first) * kBytes;
     };
+    const int64_t picked =
+        picks_rows
+            ? pick({target(0), source(0), first, pitch, row_step, part_rows.count, length, limit},
+                   stride)
+            : 0;
     // Rows that share their indices are gathered together.
     const int64_t height = steps.row == 0 ? part_rows.count : 1;
-    for (int64_t top = 0; top < part_rows.count; top += height) {
+    for (int64_t top = picked; top < part_rows.count; top += height) {
       const Index* const own = first + top * steps.row;
       const int64_t done =
           has_one_table

@@ -37,6 +37,9 @@ struct Lines {
 /// Lines that lie side by side in memory advance together, in a bundle.
 constexpr int64_t kWidestBundle = 256, kPlacesPerTurn = 16, kElementsPerBundle = 4096;
 
+/// The processor cannot foresee a pick, so its elements are fetched this many places early.
+constexpr int64_t kPicksAhead = 3;
+
 template <typename Visit>
 void for_each_bundle(Range lines, int64_t width, int64_t length, const Visit& visit) {
   parallel_ranges(ceil_div(lines.count, width), width * length, [&](int64_t first, int64_t last) {
@@ -101,6 +104,10 @@ void scatter_by(const Node& node, const Arguments& arguments, const Put& put) {
     if (!has_picks)
       return put_all([&](T* target, int64_t i) { put_here(target, values.at(i), run); });
     put_all([&](T* target, int64_t i) {
+      const int64_t ahead = *picks.at(std::min(i + kPicksAhead, length - 1));
+      if (ahead >= 0 && ahead < choices) {
+        for (int64_t j = 0; j < run; j += 64 / sizeof(T)) __builtin_prefetch(values.at(ahead) + j);
+      }
       if (is_good(*picks.at(i), choices)) put_here(target, values.at(*picks.at(i)), run);
     });
   };

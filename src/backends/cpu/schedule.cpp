@@ -11,8 +11,7 @@ constexpr int64_t kLongestHeldRow = 4096;
 constexpr int64_t kLongestShortRow = 8;  // its sums are quicker with vectors that run down columns
 constexpr int64_t kFewestFoldedColumns = 4;  // before their sum is widened into the totals
 constexpr int64_t kTransposeTile = 32;
-/// A line that ends in part of a vector stalls the loads of the next.
-constexpr int64_t kLongEvenLine = 48, kLongRaggedLine = 192;
+constexpr int64_t kShortestBroadcastLine = 48;
 /// A product holds no tile, so it takes many whole lines of its matrix at once.
 constexpr int64_t kProductLine = 4096, kProductLines = 64;
 
@@ -100,7 +99,7 @@ class Scheduler {
   /// Lets maps read the source of a spread, which then takes neither a pass nor room in the cache.
   void broadcast_in_maps() {
     const int64_t line = out_.column_major ? out_.tile_rows : out_.tile_columns;
-    const bool has_long_lines = line >= (line % 16 == 0 ? kLongEvenLine : kLongRaggedLine);
+    const bool has_long_lines = line >= kShortestBroadcastLine;
     for (Value& value : out_.values) {
       if (!value.broadcast) continue;
       const std::array<int, 3> before = value.args;
@@ -225,6 +224,15 @@ class Scheduler {
     return start;
   }
 
+  /// A map that goes line by line reads some arguments again, and the store at the ragged end of
+  /// one line would stall the loads of the next.
+  bool can_write_over_arguments(const Value& value) const {
+    return value.action == Action::Map && std::ranges::all_of(value.args, [&](int arg) {
+             return arg < 0 || values_[arg].extent == value.extent ||
+                    values_[arg].extent == Extent::Single;
+           });
+  }
+
   /// The values of the bodies take turns in a few tiles of memory.
   void assign_memory() {
     std::vector<Instruction*> order;
@@ -245,16 +253,11 @@ class Scheduler {
     std::vector<int64_t> memory_of(values_.size());
     for (size_t i = 0; i < order.size(); ++i) {
       const Value& value = values_[order[i]->value];
-      // A map can write over its arguments, but for those that it reads again for each row.
-      const auto release = [&](bool overwritable) {
-        for (int arg : last_used_by[i]) {
-          const bool is_read_once = values_[arg].extent == value.extent;
-          if ((value.action == Action::Map && is_read_once) == overwritable) {
-            vacant[values_[arg].bytes].push_back(memory_of[arg]);
-          }
-        }
+      const auto release = [&] {
+        for (int arg : last_used_by[i]) vacant[values_[arg].bytes].push_back(memory_of[arg]);
       };
-      release(true);
+      const bool overwrites = can_write_over_arguments(value);
+      if (overwrites) release();
       if (value.action != Action::Reduce && value.action != Action::Store) {
         std::vector<int64_t>& fitting = vacant[value.bytes];
         if (fitting.empty()) {
@@ -263,7 +266,7 @@ class Scheduler {
         order[i]->memory = memory_of[order[i]->value] = fitting.back();
         fitting.pop_back();
       }
-      release(false);
+      if (!overwrites) release();
     }
   }
 

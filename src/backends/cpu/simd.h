@@ -66,6 +66,10 @@ struct RowGather {
 /// Stops before a vector that has an index outside [0, limit). Returns how many columns are done.
 using GatherKernel = int64_t (*)(const RowGather& gather);
 GatherKernel gather_kernel(int index_bytes);
+/// With an index for each row instead: out(i, j) = table(i, indices[i] * stride + j). Stops at an
+/// index outside [0, limit). Returns how many rows are done.
+using PickKernel = int64_t (*)(const RowGather& gather, int64_t stride);
+PickKernel pick_kernel(int index_bytes);
 
 /// For each channel, the greatest of the pixels of `image` at `positions`, and its position.
 using MaxPoolKernel = void (*)(void* greatest, int32_t* where, const void* image,

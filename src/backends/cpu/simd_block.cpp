@@ -126,26 +126,58 @@ void count_up(void* out, int64_t first, int64_t step, int64_t count) {
   });
 }
 
-/// Flips, paddings and resizings pick from a narrow window. Loading that and shuffling it is
-/// several times quicker than the processor's gather.
+/// Copies the whole vectors from `column` on whose indices go on counting up, or down. Returns the
+/// column after them.
+template <class DI>
+HWY_INLINE int64_t copy_stretch(DI di, const RowGather& job, int64_t column, int64_t bound) {
+  const hn::Rebind<int32_t, DI> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const auto* indices = static_cast<const hn::TFromD<DI>*>(job.indices);
+  const int64_t first = indices[column];
+  if (first < 0 || first >= bound) return column;
+  const int64_t last = indices[column + kLanes - 1];
+  if (last != first + kLanes - 1 && last != first - kLanes + 1) return column;
+  const int64_t step = last < first ? -1 : 1;
+  const int64_t end = std::min(job.columns, column + (step > 0 ? bound - first : first + 1));
+  auto expected = hn::MulAdd(hn::Iota(di, 0), hn::Set(di, step), hn::Set(di, first));
+  const auto order =
+      hn::IndicesFromVec(d, step > 0 ? hn::Iota(d, 0) : hn::Reverse(d, hn::Iota(d, 0)));
+  for (int64_t low = step > 0 ? first : first + 1 - kLanes;
+       column + kLanes <= end && hn::AllTrue(di, hn::Eq(hn::LoadU(di, indices + column), expected));
+       column += kLanes, low += step * kLanes) {
+    for (int64_t i = 0; i < job.rows; ++i) {
+      const auto window =
+          hn::LoadU(d, static_cast<const int32_t*>(job.table) + i * job.table_pitch + low);
+      hn::StoreU(hn::TableLookupLanes(window, order), d,
+                 static_cast<int32_t*>(job.out) + i * job.out_pitch + column);
+    }
+    expected = hn::Add(expected, hn::Set(di, step * kLanes));
+  }
+  return column;
+}
+
+/// Paddings and resizings pick from a narrow window. Loading that and shuffling it is several
+/// times quicker than the processor's gather.
 template <typename Index>
 int64_t gather(const RowGather& given) {
   const RowGather job = given;  // stores cannot alias a copy
   const hn::ScalableTag<Index> di;
   const hn::Rebind<int32_t, decltype(di)> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
+  constexpr int64_t kLanes = hn::MaxLanes(d), kWidestWindow = 4 * kLanes;
   const int64_t bound = std::min<int64_t>(job.limit, INT32_MAX);
   const auto* indices = static_cast<const Index*>(job.indices);
   const auto gather_vector = [&](int64_t column, auto index, auto lanes) INLINE_LAMBDA {
-    // Most often the ends are the extremes.
-    const int64_t first = indices[column],
-                  last = indices[std::min(column + kLanes, job.columns) - 1];
-    int64_t low = std::min(first, last), high = std::max(first, last);
-    if (low < 0 || high >= bound) return false;
-    if (!hn::AllTrue(d, hn::Eq(index, hn::Clamp(index, hn::Set(d, low), hn::Set(d, high))))) {
+    const auto all_below = [&](auto values, int64_t end) INLINE_LAMBDA {
+      const hn::RebindToUnsigned<decltype(d)> du;
+      return hn::AllTrue(du, hn::Lt(hn::BitCast(du, values), hn::Set(du, end)));
+    };
+    if (!all_below(index, bound)) return false;
+    int64_t low = 0, span = bound;
+    const auto near_start = hn::Sub(hn::BroadcastLane<0>(index), hn::Set(d, kWidestWindow));
+    if ((span > kWidestWindow || job.rows > 1) &&
+        all_below(hn::Sub(index, near_start), 2 * kWidestWindow)) {
       low = hn::ReduceMin(d, index);
-      high = hn::ReduceMax(d, index);
-      if (low < 0 || high >= bound) return false;
+      span = hn::ReduceMax(d, index) - low + 1;
     }
     const auto for_each_row = [&](int64_t start, const auto& pick) INLINE_LAMBDA {
       const auto* source = static_cast<const int32_t*>(job.table) + start;
@@ -154,25 +186,20 @@ int64_t gather(const RowGather& given) {
         store(pick(source + i * job.table_pitch), target + i * job.out_pitch, lanes);
       }
     };
-    const int64_t span = high - low + 1;
     const auto place = hn::Sub(index, hn::Set(d, low));
     const auto from_pair = [&](const int32_t* window, int64_t count) INLINE_LAMBDA {
       const auto within = hn::IndicesFromVec(d, hn::And(place, hn::Set(d, 2 * kLanes - 1)));
       const auto upper = load(d, window + kLanes, std::max<int64_t>(count - kLanes, 0));
       return hn::TwoTablesLookupLanes(d, load(d, window, count), upper, within);
     };
-    if (span == kLanes) {
-      for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
-        return hn::TableLookupLanes(hn::LoadU(d, window), hn::IndicesFromVec(d, place));
-      });
-    } else if (span < kLanes) {
+    if (span <= kLanes) {
       for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
         return hn::TableLookupLanes(load(d, window, span), hn::IndicesFromVec(d, place));
       });
     } else if (span <= 2 * kLanes) {
       for_each_row(low,
                    [&](const int32_t* window) INLINE_LAMBDA { return from_pair(window, span); });
-    } else if (span <= 4 * kLanes) {
+    } else if (span <= kWidestWindow) {
       for_each_row(low, [&](const int32_t* window) INLINE_LAMBDA {
         return hn::IfThenElse(hn::Lt(place, hn::Set(d, 2 * kLanes)), from_pair(window, 2 * kLanes),
                               from_pair(window + 2 * kLanes, span - 2 * kLanes));
@@ -185,13 +212,35 @@ int64_t gather(const RowGather& given) {
   };
   // Narrowing saturates, so an index that is out of range stays so.
   int64_t done = 0;
-  for (; done + kLanes <= job.columns; done += kLanes) {
+  while (done + kLanes <= job.columns) {
+    if (const int64_t end = copy_stretch(di, job, done, bound); end > done) {
+      done = end;
+      continue;
+    }
     if (!gather_vector(done, resize<int32_t>(hn::LoadU(di, indices + done)), Whole{})) return done;
+    done += kLanes;
   }
   const int64_t rest = job.columns - done;
   if (rest == 0) return done;
   const auto last = hn::LoadNOr(hn::Set(di, indices[done]), di, indices + done, rest);
   return gather_vector(done, resize<int32_t>(last), rest) ? job.columns : done;
+}
+
+template <typename Index>
+int64_t pick_rows(const RowGather& given, int64_t stride) {
+  const RowGather job = given;
+  const hn::ScalableTag<int32_t> d;
+  for (int64_t i = 0; i < job.rows; ++i) {
+    const int64_t index = static_cast<const Index*>(job.indices)[i];
+    if (index < 0 || index >= job.limit) return i;
+    const auto* source =
+        static_cast<const int32_t*>(job.table) + i * job.table_pitch + index * stride;
+    auto* target = static_cast<int32_t*>(job.out) + i * job.out_pitch;
+    for_each_vector(d, job.columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+      store(load(d, source + j, lanes), target + j, lanes);
+    });
+  }
+  return job.rows;
 }
 
 template <ReduceOp kOp, class V>
@@ -326,6 +375,10 @@ GatherKernel find_gather(int index_bytes) {
   return index_bytes == 4 ? gather<int32_t> : gather<int64_t>;
 }
 
+PickKernel find_pick(int index_bytes) {
+  return index_bytes == 4 ? pick_rows<int32_t> : pick_rows<int64_t>;
+}
+
 ReduceKernel find_reduce(ReduceOp op, DType type, bool per_column) {
   switch (op) {
     case ReduceOp::Sum: return reduction<ReduceOp::Sum>(type, per_column);
@@ -366,6 +419,7 @@ namespace anydnn::cpu::simd {
 HWY_EXPORT(find_copy);
 HWY_EXPORT(find_count);
 HWY_EXPORT(find_gather);
+HWY_EXPORT(find_pick);
 HWY_EXPORT(find_reduce);
 HWY_EXPORT(find_max_pool);
 HWY_EXPORT(run_shift_and_scale);
@@ -380,6 +434,8 @@ CountKernel count_kernel(int element_bytes) {
 GatherKernel gather_kernel(int index_bytes) {
   return HWY_DYNAMIC_DISPATCH(find_gather)(index_bytes);
 }
+
+PickKernel pick_kernel(int index_bytes) { return HWY_DYNAMIC_DISPATCH(find_pick)(index_bytes); }
 
 ReduceKernel reduce_kernel(ReduceOp op, DType type, bool per_column) {
   return HWY_DYNAMIC_DISPATCH(find_reduce)(op, type, per_column);
