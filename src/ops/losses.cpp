@@ -1,5 +1,6 @@
 #include "anydnn/autograd.h"
 #include "ops/lowering.h"
+#include "runtime/device.h"
 
 namespace anydnn {
 namespace ops {
@@ -33,15 +34,25 @@ struct PointLoss {
   bool broadcasts = true;
 };
 
+/// The cpu transposes a tile quickly only if it has several rows, and a total has one.
+bool sums_rows_first(X x, X target) {
+  constexpr int64_t kShortestRow = 16;
+  return !x.device->gpu() && x.rank() > 1 && x.shape() == target.shape() &&
+         x.size(-1) >= kShortestRow && (x.stride(-1) == 1) != (target.stride(-1) == 1);
+}
+
 Definition define(const PointLoss& loss) {
   const auto forward = [loss](Forward& call) {
     const Array &x = call.array(0), &target = call.array(1);
     check_floating(x);
     require(loss.broadcasts || x.shape() == target.shape(),
             "the input has shape {}, but the target has {}", x.shape(), target.shape());
-    const Array losses = loss.value(x, target, call);
-    return cast(reduced(losses, reduction_of(call), static_cast<double>(losses.numel())),
-                loss_type(common_type({x, target})));
+    Array losses = loss.value(x, target, call);
+    const auto count = static_cast<double>(losses.numel());
+    if (reduction_of(call) != Reduction::None && sums_rows_first(x, target)) {
+      losses = sum(losses, axis(x.rank() - 1));
+    }
+    return cast(reduced(losses, reduction_of(call), count), loss_type(common_type({x, target})));
   };
   const auto backward = [loss](Backward& call) {
     const Array &x = call.array(0), &target = call.array(1);

@@ -156,12 +156,13 @@ TEST(Programs, GatherFromWindowsOfEveryWidth) {
   constexpr int64_t kLength = 70, kCount = 37;
   const Tensor x =
       laid_out(reshape(arange(0, 3 * kLength), {3, kLength}).to(DType::Float32), false);
+  const Values all = values_of(x);
   for (int64_t span = 1; span <= kLength; ++span) {
     std::vector<int64_t> places(kCount);
     for (int64_t i = 0; i < kCount; ++i) places[i] = kLength - 1 - (i % 4 * (span - 1) + 1) / 3;
     Values expected(3 * kCount);
     for (size_t i = 0; i < expected.size(); ++i)
-      expected[i] = i / kCount * kLength + places[i % kCount];
+      expected[i] = all[i / kCount * kLength + places[i % kCount]];
     for (DType type : {DType::Int32, DType::Int64}) {
       EXPECT_TRUE(agree(index_select(x, 1, from_vector(places, {kCount}).to(type)), expected))
           << span;
@@ -180,6 +181,15 @@ TEST(Programs, KeepATriangleOfAMatrixThatIsMostlyPastIt) {
     EXPECT_TRUE(agree(tril(x, diagonal), expected)) << diagonal;
     EXPECT_TRUE(agree(transpose(triu(transpose(x), -diagonal)), expected)) << diagonal;
   }
+}
+
+TEST(Programs, AverageALossOverOperandsInOppositeOrders) {
+  const Tensor x = laid_out(integers({67, 1031}), true), target = integers({67, 1031});
+  const Values a = values_of(x), b = values_of(target);
+  double total = 0;
+  for (size_t i = 0; i < a.size(); ++i) total += (a[i] - b[i]) * (a[i] - b[i]);
+  EXPECT_TRUE(agree(mse_loss(x, target, Reduction::Sum), {total}));
+  EXPECT_TRUE(agree(mse_loss(x, target, Reduction::Mean), {total / a.size()}, 1e-6));
 }
 
 TEST(Programs, SumAHundredMillionElementsAccurately) {
