@@ -49,6 +49,8 @@ struct Capabilities {
   int workgroup_size = 0;
   /// Nonzero if kernels can be pinned to full subgroups of this width, with shuffles.
   int subgroup_size = 0;
+  /// One subgroup may pass subgroup barriers that the others skip.
+  bool independent_subgroups = true;
   int compute_units = 0;  // an estimate where the driver does not say
   int buffers_per_kernel = 0;
   bool fp16 = false;           // float32 converts to float16 in hardware, rounding to nearest even

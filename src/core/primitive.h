@@ -106,7 +106,9 @@ enum class PrimitiveKind : uint8_t {
   // out's type, and out keeps its other elements. A bad index is skipped and gives a fault.
   Scatter,
   // The same, combining by `reduce`: Sum, Prod, Min or Max. Out is Int32, Int64, Float32 or
-  // Float64.
+  // Float64. On the cpu device, a third input, an Int64 vector, may pick the source's slice for
+  // each
+  // index.
   ScatterAdd,
   // out = the running Sum, Prod, Min or Max (`reduce`) of in along the last dimension, in `type`.
   Scan,

@@ -67,6 +67,15 @@ constexpr QuirkRow kTable[] = {
      .reason = "lavapipe crashes on some kernels when its vectors are over 256 bits; set "
                "LP_NATIVE_VECTOR_WIDTH=256",
      .source = "seen with Mesa 26.2, in lp_build_pack() and lower_cmat_muladd()"},
+    {.api = "vulkan",
+     .driver = "llvmpipe",
+     .quirk = Quirk::SubgroupsKeepInStep,
+     .reason = "a subgroup's barrier counts as one of the workgroup's",
+     .source = "Mesa's visit_barrier() in gallivm; seen with Mesa 26.2"},
+    {.api = "opencl",
+     .quirk = Quirk::SubgroupsKeepInStep,
+     .reason = "some drivers cut a kernel into loops at every barrier",
+     .source = "a precaution, after lavapipe's fault"},
     {.api = "opencl",
      .driver = "NVIDIA CUDA",
      .quirk = Quirk::UnderstatesKernelThreads,
@@ -135,6 +144,8 @@ void Quirks::apply(DeviceInfo& info, Capabilities& can) const {
     } else if (row->quirk == Quirk::BadMatrixUnits && !can.matrix_units.empty()) {
       can.matrix_units.clear();
       note_withheld(info, "matrix units", row->reason);
+    } else if (row->quirk == Quirk::SubgroupsKeepInStep) {
+      can.independent_subgroups = false;
     } else if (row->quirk == Quirk::OffsetsWrapAt4GiB) {
       can.largest_allocation = std::min(can.largest_allocation, kAlmost4GiB);
     }

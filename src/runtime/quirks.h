@@ -16,6 +16,7 @@ enum class Quirk : uint8_t {
   BadSubgroups,
   BadMatrixUnits,
   OffsetsWrapAt4GiB,
+  SubgroupsKeepInStep,
   // A back end asks for these.
   AlwaysWidestSubgroups,
   UnderstatesKernelThreads,

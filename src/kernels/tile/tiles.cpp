@@ -228,7 +228,9 @@ Tile Tiles::fold_columns(const Tile& tile, Combine combine) const {
 }
 
 Value Tiles::may_be_positive(const Tile& tile) const {
-  if (b_.subgroup_size() < format_.team) return b_.boolean(true);
+  const Capabilities& can = b_.capabilities();
+  const bool may_branch = can.independent_subgroups || works_in_registers(format_, can);
+  if (b_.subgroup_size() < format_.team || !may_branch) return b_.boolean(true);
   const Variable own(b_.boolean(false));
   for (const Fragment& fragment : tile.fragments) {
     for_each(fragment, [&](Value element) { own.set(own.get() | (element > 0)); });

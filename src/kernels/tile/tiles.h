@@ -116,7 +116,7 @@ class Tiles {
   /// Combines a tile's columns of fragments into one.
   Tile fold_columns(const Tile& tile, Combine combine) const;
   /// Whether any element is positive. The answer is one for the whole team, which may branch on
-  /// it. A team that cannot vote always says yes.
+  /// it. A team that cannot vote, or branch, always says yes.
   Value may_be_positive(const Tile& tile) const;
 
   // These may pass through `scratch`, the team's own matrix of accumulators with m rows.
