@@ -38,18 +38,18 @@ endforeach()
 
 # The whole suite. A driver compiles one kernel at a time, so it is dealt out to several processes.
 # With subgroups of 32, the kernels that use none come from the cache. Short of the exhaustive
-# run, each shard meets only one of the two drivers.
+# run, each of the two drivers takes one shard.
 set(shards 4)
 foreach(number RANGE 1 ${shards})
   math(EXPR index "${number} - 1")
   set(shard GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
-  set(on_pocl "")
-  set(on_intel64 "")
+  set(on_pocl EXHAUSTIVE)
+  set(on_intel64 EXHAUSTIVE)
   set(on_intel32 EXHAUSTIVE)
-  if(number GREATER 2)
-    set(on_pocl EXHAUSTIVE)
-  else()
-    set(on_intel64 EXHAUSTIVE)
+  if(number EQUAL 1)
+    set(on_pocl "")
+  elseif(number EQUAL 4)
+    set(on_intel64 "")
   endif()
   opencl_run(conformance_pocl_${number} pocl conformance ${on_pocl} FILTER * ENV ${shard})
   foreach(width 64 32)
