@@ -20,6 +20,8 @@ constexpr int kMostMembers = 16, kMostMembersIfLong = 2;
 constexpr double kMostBytes = 16 << 20;
 /// What OpenCL promises. There a pointer is a buffer and an offset.
 constexpr int kArgumentBytes = 1000;
+/// AMD's compiler loads all arguments at once, into about 100 scalar registers.
+constexpr int kArgumentBytesOnAmd = 320;
 
 /// Such a kernel has few registers to spare, and is slow to compile.
 bool is_long(const ir::Kernel& kernel) {
@@ -33,7 +35,10 @@ int capacity_of(const ir::Kernel& kernel, const Capabilities& capabilities) {
     buffers += type == Type::Pointer;
     bytes += size_of(type) * (type == Type::Pointer ? 2 : 1);
   }
-  return std::min({is_long(kernel) ? kMostMembersIfLong : kMostMembers, kArgumentBytes / bytes,
+  const bool is_amd =
+      capabilities.family >= ChipFamily::Polaris && capabilities.family <= ChipFamily::Cdna;
+  const int room = is_amd ? kArgumentBytesOnAmd : kArgumentBytes;
+  return std::min({is_long(kernel) ? kMostMembersIfLong : kMostMembers, room / bytes,
                    capabilities.buffers_per_kernel / buffers});
 }
 
