@@ -7,14 +7,18 @@
 
 namespace anydnn::cuda_hip {
 
-void Staging::upload(Pointer target, std::span<const std::byte> source) {
+void Staging::upload(Pointer target, std::span<const std::byte> source, bool is_awaited) {
   constexpr int kAlignment = 256;
+  constexpr int kMostUnsplitBytes = 256 << 10;
   const Driver& driver = context_.driver;
   while (!source.empty()) {
     if (used_ == kPageBytes) turn_page();
     Page& page = pages_[page_];
     if (!page.memory) page.memory = pin_page();
-    const size_t bytes = std::min(source.size(), kPageBytes - used_);
+    const int64_t left = std::ssize(source);
+    const size_t wanted =
+        is_awaited && left > kMostUnsplitBytes ? round_up(left / 2, kAlignment) : left;
+    const size_t bytes = std::min(wanted, kPageBytes - used_);
     std::byte* staged = static_cast<std::byte*>(page.memory) + used_;
     std::memcpy(staged, source.data(), bytes);
     driver.check(driver.copy_to_device(target, staged, bytes, context_.stream), "upload");

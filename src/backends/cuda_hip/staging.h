@@ -13,8 +13,9 @@ class Staging {
  public:
   explicit Staging(const Context& context) : context_(context) {}
 
-  /// Goes through a ring of pages, and so need not wait.
-  void upload(Pointer target, std::span<const std::byte> source);
+  /// Goes through a ring of pages, and so need not wait. If the card `is_awaited`, it copies one
+  /// half while the host stages the other, at the price of more calls.
+  void upload(Pointer target, std::span<const std::byte> source, bool is_awaited);
   void download(Pointer source, std::span<std::byte> target);
   /// Once the stream is idle. A loop that waits in every round then stays within memory that is
   /// already pinned, and in the processor's cache.
