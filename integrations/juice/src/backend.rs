@@ -6,6 +6,7 @@ use coaster::frameworks::native::Cpu;
 use coaster::{IBackend, SharedTensor};
 use juice::solver::SolverConfig;
 
+use crate::memory::shaped;
 use crate::{Device, Framework, Memory, config};
 
 pub(crate) type Shared = SharedTensor<f32>;
@@ -97,13 +98,15 @@ impl Backend {
 
     /// Juice's Reshape layer changes the shape of its neighbour's tensors, so a layer cannot go by
     /// their own.
-    pub(crate) fn read_as(&self, tensor: &Shared, shape: &[i64]) -> Result<Tensor> {
-        self.read(tensor)?.reshape(shape)
+    pub(crate) fn read_as(&self, tensor: &Shared, shape: &[i64]) -> Result<Rc<Tensor>> {
+        shaped(self.read(tensor)?, shape)
     }
 
     pub(crate) fn write(&self, tensor: &mut Shared, value: impl Into<Rc<Tensor>>) -> Result<()> {
         let value = value.into();
-        check_fits(&value.shape(), tensor)?;
+        if value.element_count() != tensor.capacity() {
+            return Err(misfit(&value.shape(), tensor));
+        }
         self.target(tensor)?.set(value);
         Ok(())
     }
@@ -115,19 +118,18 @@ impl Backend {
         shape: &[i64],
         compute: impl Fn() -> Result<Tensor> + 'static,
     ) -> Result<()> {
-        check_fits(shape, tensor)?;
+        if shape.iter().product::<i64>() != tensor.capacity() as i64 {
+            return Err(misfit(shape, tensor));
+        }
         self.target(tensor)?.defer(compute);
         Ok(())
     }
 }
 
-/// Comes before `target`, which marks the tensor's other copies as out of date.
-fn check_fits(shape: &[i64], tensor: &Shared) -> Result<()> {
-    if shape.iter().product::<i64>() == tensor.capacity() as i64 {
-        return Ok(());
-    }
+/// Must be found before `target`, which marks the tensor's other copies as out of date.
+fn misfit(shape: &[i64], tensor: &Shared) -> Error {
     let own = tensor.desc();
-    Err(Error::invalid(format!("a result of shape {shape:?} does not fit a tensor of {own:?}")))
+    Error::invalid(format!("a result of shape {shape:?} does not fit a tensor of {own:?}"))
 }
 
 pub(crate) fn shape_of(tensor: &Shared) -> Vec<i64> {

@@ -8,7 +8,8 @@ use coaster_blas::plugin::{Asum, Axpy, Copy, Dot, Gemm, IBlas, Nrm2, Scal, Swap}
 use coaster_blas::transpose::Transpose;
 
 use crate::Backend;
-use crate::backend::{Outcome, Shared, from_coaster, number, run, shape_of};
+use crate::backend::{Outcome, Shared, from_coaster, number, run};
+use crate::memory::shaped;
 
 fn scaled(x: Tensor, factor: f32) -> Result<Tensor> {
     if factor == 1.0 { Ok(x) } else { x.mul(factor) }
@@ -16,8 +17,9 @@ fn scaled(x: Tensor, factor: f32) -> Result<Tensor> {
 
 /// The rows and columns of a factor: its first dimension by all the others, or the reverse.
 fn matrix_shape(tensor: &Shared, transpose: Transpose) -> [i64; 2] {
-    let shape = shape_of(tensor);
-    let (rows, columns) = (*shape.first().unwrap_or(&1), shape.iter().skip(1).product());
+    let shape = tensor.desc();
+    let rows = *shape.first().unwrap_or(&1) as i64;
+    let columns = shape.iter().skip(1).product::<usize>() as i64;
     if matches!(transpose, Transpose::NoTrans) { [rows, columns] } else { [columns, rows] }
 }
 
@@ -35,7 +37,7 @@ impl Backend {
     fn add_scaled(&self, factor: f32, x: &Shared, y: &mut Shared) -> Result<()> {
         let count = x.capacity().min(y.capacity());
         let terms = self.memory(x)?.head(count)?;
-        let before = self.memory(y)?.head(count)?.reshape(&terms.shape())?;
+        let before = shaped(self.memory(y)?.head(count)?, &terms.shape())?;
         let sum = before.add_scaled(&terms, factor.into())?;
         if count == y.capacity() {
             return self.write(y, sum);
@@ -62,7 +64,7 @@ impl Dot<f32> for Backend {
     fn dot(&self, x: &Shared, y: &Shared, result: &mut Shared) -> Outcome {
         run("dot", || {
             let x = self.read(x)?;
-            self.write(result, x.mul(&self.read_as(y, &x.shape())?)?.sum(&[], false)?)
+            self.write(result, x.mul(&*self.read_as(y, &x.shape())?)?.sum(&[], false)?)
         })
     }
 }
@@ -136,8 +138,8 @@ impl Gemm<f32> for Backend {
             if beta == 0.0 {
                 return self.defer(c, &shape, move || scaled(product()?, alpha));
             }
-            let before = scaled(self.read_as(c, &shape)?, beta)?;
-            self.write(c, scaled(product()?, alpha)?.add(&before)?)
+            let before = self.read_as(c, &shape)?;
+            self.write(c, scaled(product()?, alpha)?.add_scaled(&before, beta.into())?)
         })
     }
 }

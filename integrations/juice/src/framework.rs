@@ -1,6 +1,7 @@
 //! anydnn's devices, as Coaster sees them.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use coaster::binary::IBinary;
 use coaster::device::{Error as DeviceError, IDevice, MemorySync};
@@ -116,12 +117,13 @@ fn framework_error(error: impl ToString) -> FrameworkError {
 #[derive(Clone, Debug)]
 pub struct Device {
     pub(crate) raw: anydnn::Device,
-    hardwares: Vec<Hardware>,
+    /// Coaster clones the device twice for each new tensor.
+    hardwares: Arc<Vec<Hardware>>,
 }
 
 impl Device {
     pub(crate) fn new(raw: anydnn::Device) -> anydnn::Result<Self> {
-        Ok(Self { raw, hardwares: vec![Hardware::new(0, raw.info()?)] })
+        Ok(Self { raw, hardwares: Arc::new(vec![Hardware::new(0, raw.info()?)]) })
     }
 }
 

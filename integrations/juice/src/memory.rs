@@ -73,7 +73,7 @@ impl Memory {
     /// backward pass asks again.
     pub(crate) fn kept_as(&self, shape: &[i64]) -> Result<Rc<Tensor>> {
         let mut tensor = self.tensor()?;
-        if tensor.shape() != shape {
+        if !tensor.has_shape(shape) {
             tensor = Rc::new(tensor.reshape(shape)?);
             self.contents.replace(Contents::Tensor(tensor.clone()));
         }
@@ -135,6 +135,11 @@ impl Memory {
         }
         self.tensor()?.read_into(host.as_mut_slice::<f32>())
     }
+}
+
+/// Spares a call into the library where the shape is right already, as it mostly is.
+pub(crate) fn shaped(tensor: Rc<Tensor>, shape: &[i64]) -> Result<Rc<Tensor>> {
+    if tensor.has_shape(shape) { Ok(tensor) } else { tensor.reshape(shape).map(Rc::new) }
 }
 
 fn part(tensor: &Tensor, start: usize, end: usize) -> Result<Tensor> {

@@ -85,8 +85,14 @@ impl Tensor {
         info.shape[..info.rank as usize].to_vec()
     }
 
+    pub fn has_shape(&self, shape: &[i64]) -> bool {
+        let info = self.info();
+        info.shape[..info.rank as usize] == *shape
+    }
+
     pub fn element_count(&self) -> usize {
-        self.shape().iter().product::<i64>() as usize
+        let info = self.info();
+        info.shape[..info.rank as usize].iter().product::<i64>() as usize
     }
 
     pub fn dtype(&self) -> DType {

@@ -10,7 +10,7 @@ impl Backend {
     /// All three activations find their gradient from their output.
     fn activation_gradient(&self, function: &Operation, y: &Shared, dy: &Shared) -> Result<Tensor> {
         let y = self.read(y)?;
-        function.gradient(0, &[(&*y).into()], &[Some(&y)], &self.read_as(dy, &y.shape())?)
+        function.gradient(0, &[(&*y).into()], &[Some(&y)], &*self.read_as(dy, &y.shape())?)
     }
 }
 
@@ -84,7 +84,7 @@ macro_rules! softmax {
                     let (y, dy) = (self.read_as(y, &samples(dx))?, self.read_as(dy, &samples(dx))?);
                     self.write(
                         dx,
-                        FUNCTION.gradient(0, &[(&y).into(), 1.into()], &[Some(&y)], &dy)?,
+                        FUNCTION.gradient(0, &[(&*y).into(), 1.into()], &[Some(&y)], &dy)?,
                     )
                 })
             }

@@ -96,7 +96,7 @@ impl Pooling<f32> for Backend {
             let x = self.read_as(x, &shape_of(x))?;
             let arguments = config.arguments(&x, PADDING_DOES_NOT_COUNT);
             let shape = AVG_POOL.call(&arguments)?.shape(); // dropped unread, so it never runs
-            self.write(dx, AVG_POOL.gradient(0, &arguments, &[], &self.read_as(dy, &shape)?)?)
+            self.write(dx, AVG_POOL.gradient(0, &arguments, &[], &*self.read_as(dy, &shape)?)?)
         })
     }
 }
