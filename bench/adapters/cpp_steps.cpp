@@ -13,6 +13,10 @@ using namespace anydnn;
 
 namespace {
 
+constexpr int kFewestRounds = 8;
+/// Short steps get more rounds, since a GPU's clock takes a while to rise.
+constexpr double kShortestMs = 500;
+
 nn::Sequential normalized_conv(int64_t in, int64_t out, int64_t kernel, int64_t stride) {
   return nn::Sequential(
       nn::Conv2d(in, out, kernel, {.stride = {stride}, .padding = {kernel / 2}, .bias = false}),
@@ -77,9 +81,9 @@ void time_steps(const char* name, const Dims& shape) {
   for (size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<int64_t>(i % 10);
 
   const Device device = model.parameters()[0].device();
-  const int steps = device.info().is_gpu ? 20 : 2, rounds = 8;
+  const int steps = device.info().is_gpu ? 20 : 2;
   double clock_ms = INFINITY, cpu_ms = INFINITY;
-  for (int round = 0; round < rounds; ++round) {
+  for (int round = 0; round < kFewestRounds || clock_ms * steps * round < kShortestMs; ++round) {
     const auto start = std::chrono::steady_clock::now();
     const std::clock_t cpu_start = std::clock();
     for (int step = 0; step < steps; ++step) {

@@ -11,7 +11,8 @@ import anydnn.mxnet
 
 SHAPES = {"lenet": (128, 1, 28, 28), "lstm": (32, 32, 64), "resnet18": (32, 3, 64, 64)}
 SGD = {"learning_rate": 0.01, "momentum": 0.9}
-ROUNDS = 8
+FEWEST_ROUNDS = 8
+SHORTEST_SECONDS = 0.5  # short steps get more rounds, since a GPU's clock takes a while to rise
 
 
 def make_block(name: str) -> Any:
@@ -41,7 +42,9 @@ def make_batch(name: str) -> list[Any]:
 def report(label: str, step: Callable[[], object], wait: Callable[[], object], steps: int) -> None:
     """The fastest of several rounds, each of which waits only at its end."""
     clock = cpu = math.inf
-    for _ in range(ROUNDS):
+    rounds = 0
+    while rounds < FEWEST_ROUNDS or clock * steps * rounds < SHORTEST_SECONDS:
+        rounds += 1
         start, cpu_start = time.perf_counter(), time.process_time()
         for _ in range(steps):
             step()

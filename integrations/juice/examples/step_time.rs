@@ -13,7 +13,9 @@ use juice::solver::{Solver, SolverConfig};
 use juice::util::{SolverOps, native_backend};
 use networks::{BATCH, CLASSES, PIXELS, batch_of, solver_config};
 
-const ROUNDS: usize = 8;
+const FEWEST_ROUNDS: u32 = 8;
+/// Short steps get more rounds, since a GPU's clock takes a while to rise.
+const SHORTEST_TIME: Duration = Duration::from_millis(500);
 const STEPS_IN_A_ROUND: u32 = 20;
 
 /// Each step waits for its loss, so a round leaves no more work behind than it finds.
@@ -26,8 +28,9 @@ fn time<B: IBackend + SolverOps<f32> + 'static>(label: &str, backend: B, config:
     let batch = [batch_of(&pixels), batch_of(&labels)];
     let host = native_backend();
 
-    let mut fastest = Duration::MAX;
-    for _ in 0..ROUNDS {
+    let (mut fastest, mut rounds) = (Duration::MAX, 0);
+    while rounds < FEWEST_ROUNDS || fastest * STEPS_IN_A_ROUND * rounds < SHORTEST_TIME {
+        rounds += 1;
         let start = Instant::now();
         for _ in 0..STEPS_IN_A_ROUND {
             // As in cpp_steps, the batch lies ready on the host. This has it uploaded anew.
