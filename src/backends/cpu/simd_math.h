@@ -40,9 +40,24 @@ HWY_INLINE void store(V value, hn::TFromV<V>* target, Whole) {
   hn::StoreU(value, hn::DFromV<V>(), target);
 }
 
+/// Fewer `lanes` than the vector has.
 template <class V>
 HWY_INLINE void store(V value, hn::TFromV<V>* target, int64_t lanes) {
-  hn::StoreN(value, hn::DFromV<V>(), target, lanes);
+  const hn::DFromV<V> d;
+  if constexpr (HWY_TARGET != HWY_AVX2 || sizeof *target < 4) {
+    hn::StoreN(value, d, target, lanes);
+  } else if constexpr (hn::MaxLanes(d) > 1) {
+    // On AMD's processors, AVX2's masked store takes several times as long as these plain ones.
+    const hn::Half<decltype(d)> half;
+    constexpr int64_t kHalf = hn::MaxLanes(half);
+    auto rest = hn::LowerHalf(half, value);
+    if (lanes & kHalf) {
+      hn::StoreU(rest, half, target);
+      rest = hn::UpperHalf(half, value);
+      target += kHalf;
+    }
+    store(rest, target, lanes);
+  }
 }
 
 /// Calls body(first, lanes) for each vector of [0, count); `lanes` is for load() and store().

@@ -66,8 +66,7 @@ HWY_NOINLINE void multiply_tile(const PackedProduct& product, int64_t row, int64
       if (j < kVectors - 1 || last_lanes >= kLanes) {
         hn::StoreU(accumulate ? hn::Add(sum, hn::LoadU(d, target)) : sum, d, target);
       } else {
-        hn::StoreN(accumulate ? hn::Add(sum, hn::LoadN(d, target, last_lanes)) : sum, d, target,
-                   last_lanes);
+        store(accumulate ? hn::Add(sum, load(d, target, last_lanes)) : sum, target, last_lanes);
       }
     }
   }
