@@ -172,6 +172,33 @@ TEST(Programs, GatherFromWindowsOfEveryWidth) {
   }
 }
 
+TEST(Programs, ComputeOnGatheredRowsAndFindABadIndex) {
+  constexpr int64_t kBatch = 2, kRows = 45;
+  std::vector<int64_t> places(kRows);
+  for (int64_t i = 0; i < kRows; ++i) places[i] = i * 7 % kRows;
+  for (int64_t width : {3, 11, 73, 4101}) {
+    for (DType type : {DType::Float32, DType::Float64, DType::Float16}) {
+      SCOPED_TRACE(testing::Message() << width << " columns of " << size_of(type) << " bytes");
+      const Tensor x = integers({kBatch, kRows, width}, type), scales = integers({kRows, 1}, type);
+      const Tensor index = laid_out(from_vector(places, {kRows}), false);
+      const Values all = values_of(x), scale = values_of(scales);
+      Values scaled(all.size()), products(all.size());
+      for (size_t i = 0; i < all.size(); ++i) {
+        const int64_t row = i / width % kRows;
+        const double gathered = all[i + (places[row] - row) * width];
+        scaled[i] = gathered * scale[row] + all[i];
+        products[i] = gathered * all[i];
+      }
+      const Tensor sum = index_select(x, 1, index) * scales + x;
+      EXPECT_TRUE(agree(sum, scaled));
+      const Tensor bad = index_select(x, 1, index + 1) * scales;
+      EXPECT_THROW(values_of(bad), Error);
+      mul_(x, index_select(x, 1, index));
+      EXPECT_TRUE(agree(x, products));
+    }
+  }
+}
+
 TEST(Programs, KeepATriangleOfAMatrixThatIsMostlyPastIt) {
   constexpr int64_t kRows = 9, kColumns = 2003;
   const Tensor x = integers({kRows, kColumns});

@@ -68,8 +68,31 @@ void gather_as(const Value& gather, const Block& block, const BlockIndices& all_
 }
 
 template <typename Index>
-auto gather_of(int element_bytes) {
-  switch (element_bytes) {
+void list_rows(const Value& gather, const Block& block, const BlockIndices& all_indices,
+               const Arguments& arguments, std::byte* out) {
+  static const std::array<int64_t, kMostTileColumns> zeros = {};
+  const auto* const indices = static_cast<const Index*>(all_indices.data);
+  auto* const list = reinterpret_cast<const void**>(out);
+  const int64_t bytes = gather.bytes, stride = gather.stride, row_step = block.rows.step();
+  const std::byte* const table =
+      arguments.buffers[gather.slot] + (gather.offset + block.column_range.first) * bytes;
+  block.rows.for_each_run(block.row_range, [&](int64_t done, int64_t top, int64_t height) {
+    for (int64_t i = 0; i < height; ++i) {
+      const int64_t index = indices[done + i];
+      if (index >= 0 && index < gather.limit) {
+        list[done + i] = table + (top + i * row_step + index * stride) * bytes;
+      } else {
+        list[done + i] = zeros.data();
+        report_bad_index(arguments, index, gather.limit, gather.label);
+      }
+    }
+  });
+}
+
+template <typename Index>
+auto gather_of(const Value& gather) {
+  if (gather.lists_rows) return list_rows<Index>;
+  switch (gather.bytes) {
     case 1: return gather_as<1, Index>;
     case 2: return gather_as<2, Index>;
     case 4: return gather_as<4, Index>;
@@ -81,8 +104,7 @@ auto gather_of(int element_bytes) {
 
 void gather_block(const Value& gather, const Block& block, const BlockIndices& indices,
                   const Arguments& arguments, std::byte* out) {
-  const auto run =
-      indices.bytes == 4 ? gather_of<int32_t>(gather.bytes) : gather_of<int64_t>(gather.bytes);
+  const auto run = indices.bytes == 4 ? gather_of<int32_t>(gather) : gather_of<int64_t>(gather);
   run(gather, block, indices, arguments, out);
 }
 

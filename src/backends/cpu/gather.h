@@ -12,7 +12,8 @@ struct BlockIndices {
   simd::Strides steps;
 };
 
-/// Computes a block of a Gather into dense rows.
+/// Computes a block of a Gather into dense rows, or into the list of its rows if it has
+/// `lists_rows`.
 void gather_block(const Value& gather, const Block& block, const BlockIndices& indices,
                   const Arguments& arguments, std::byte* out);
 

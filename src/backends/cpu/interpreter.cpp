@@ -121,9 +121,10 @@ class Interpreter {
     simd::Broadcast arguments[3];
     bool is_one_line = true;
     for (int i = 0; i < 3 && value.args[i] >= 0; ++i) {
-      const Extent extent = schedule_.values[value.args[i]].extent;
-      arguments[i] = {argument(value, i), {0, extent != Extent::Single}};
-      is_one_line &= extent == Extent::Single || extent == value.extent;
+      const Value& source = schedule_.values[value.args[i]];
+      arguments[i] = {argument(value, i), {0, source.extent != Extent::Single}, source.lists_rows};
+      is_one_line &=
+          !source.lists_rows && (source.extent == Extent::Single || source.extent == value.extent);
     }
     if (is_one_line) return value.broadcast(out, arguments, 1, count);
     for (int i = 0; i < 3 && value.args[i] >= 0; ++i) {

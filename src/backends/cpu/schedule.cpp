@@ -14,6 +14,7 @@ constexpr int64_t kTransposeTile = 32;
 constexpr int64_t kShortestBroadcastLine = 48;
 /// A product holds no tile, so it takes many whole lines of its matrix at once.
 constexpr int64_t kProductLine = 4096, kProductLines = 64;
+static_assert(std::max({kSimpleTileElements, kLongestHeldRow, kProductLine}) <= kMostTileColumns);
 
 /// Whether neighbours in memory are in neighbouring rows.
 bool runs_down_columns(const Value& value) {
@@ -35,6 +36,7 @@ class Scheduler {
     }
     find_used();
     choose_tile(widest);
+    leave_gathered_rows_in_place();
     broadcast_in_maps();
     choose_tile(widest);  // for the values that are left
     if (out_.tile_rows == 1 && !out_.column_major) skip_spreads_of_columns();
@@ -96,19 +98,41 @@ class Scheduler {
     one_tile_wide_ = widest <= out_.tile_columns;
   }
 
+  bool has_long_lines() const {
+    return (out_.column_major ? out_.tile_rows : out_.tile_columns) >= kShortestBroadcastLine;
+  }
+
+  /// Whole rows need no copy if only maps read them, which can go line by line.
+  void leave_gathered_rows_in_place() {
+    if (out_.column_major || !has_long_lines()) return;
+    for (Value& value : out_.values) {
+      const Walk& columns = value.grid.columns;
+      value.lists_rows = value.action == Action::Gather && value.extent == Extent::Full &&
+                         values_[value.args[0]].extent == Extent::PerRow && columns.step() == 1 &&
+                         columns.is_one_run(columns.all());
+    }
+    for (int i = 0; i < values_.size(); ++i) {
+      if (used_[i] && !values_[i].broadcast)
+        for_each_argument(i, [&](int arg) { out_.values[arg].lists_rows = false; });
+    }
+  }
+
+  bool reads_listed_rows(const Value& value) const {
+    return std::ranges::any_of(value.args,
+                               [&](int arg) { return arg >= 0 && values_[arg].lists_rows; });
+  }
+
   /// Lets maps read the source of a spread, which then takes neither a pass nor room in the cache.
   void broadcast_in_maps() {
-    const int64_t line = out_.column_major ? out_.tile_rows : out_.tile_columns;
-    const bool has_long_lines = line >= kShortestBroadcastLine;
     for (Value& value : out_.values) {
       if (!value.broadcast) continue;
       const std::array<int, 3> before = value.args;
       for (int& arg : value.args) {
         if (arg < 0 || values_[arg].action != Action::Spread) continue;
         const int source = values_[arg].args[0];
-        if (has_long_lines || values_[source].extent == Extent::Single) arg = source;
+        if (has_long_lines() || values_[source].extent == Extent::Single) arg = source;
       }
-      if (value.args == before) value.broadcast = nullptr;
+      if (value.args == before && !reads_listed_rows(value)) value.broadcast = nullptr;
     }
     find_used();
   }
@@ -227,7 +251,8 @@ class Scheduler {
   /// A map that goes line by line reads some arguments again, and the store at the ragged end of
   /// one line would stall the loads of the next.
   bool can_write_over_arguments(const Value& value) const {
-    return value.action == Action::Map && std::ranges::all_of(value.args, [&](int arg) {
+    return value.action == Action::Map && !reads_listed_rows(value) &&
+           std::ranges::all_of(value.args, [&](int arg) {
              return arg < 0 || values_[arg].extent == value.extent ||
                     values_[arg].extent == Extent::Single;
            });

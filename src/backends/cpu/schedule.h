@@ -5,6 +5,8 @@
 
 namespace anydnn::cpu {
 
+inline constexpr int64_t kMostTileColumns = 4096;
+
 struct Instruction {
   int value = 0;
   int64_t memory = 0;  // where in the working memory its result goes

@@ -21,6 +21,7 @@ using MapKernel = void (*)(void* out, const void* a, const void* b, const void* 
 struct Broadcast {
   const void* data;
   Strides steps;
+  bool is_listed = false;  // `data` holds the address of each row
 };
 /// A MapKernel that spreads its arguments over the dense rows of `out` as it reads them.
 using BroadcastKernel = void (*)(void* out, const Broadcast* arguments, int64_t rows,

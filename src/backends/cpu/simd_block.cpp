@@ -16,6 +16,15 @@ HWY_BEFORE_NAMESPACE();
 namespace anydnn::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// As for_each_vector, where work may be done twice: the last vector overlaps the one before it.
+template <class D, class Body>
+HWY_INLINE void cover_with_vectors(D d, int64_t count, const Body& body) {
+  const int64_t last = count - hn::MaxLanes(d);
+  if (last < 0) return for_each_vector(d, count, body);
+  for (int64_t first = 0; first < last; first += hn::MaxLanes(d)) body(first, Whole{});
+  body(last, Whole{});
+}
+
 template <typename T>
 void copy_elements(T* target, Strides to, const T* source, Strides from, int64_t rows,
                    int64_t columns) {
@@ -94,7 +103,7 @@ void copy(void* target_memory, Strides to, const void* source_memory, Strides fr
   }
   if (to.column == 1 && from.column == 1) {
     for (; rows > 0; --rows, target += to.row, source += from.row) {
-      for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+      cover_with_vectors(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
         store(load(d, source + j, lanes), target + j, lanes);
       });
     }
@@ -103,7 +112,7 @@ void copy(void* target_memory, Strides to, const void* source_memory, Strides fr
       T element;
       hwy::CopySameSize(source, &element);
       const auto value = hn::Set(d, element);
-      for_each_vector(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+      cover_with_vectors(d, columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
         store(value, target + j, lanes);
       });
     }
@@ -236,7 +245,7 @@ int64_t pick_rows(const RowGather& given, int64_t stride) {
     const auto* source =
         static_cast<const int32_t*>(job.table) + i * job.table_pitch + index * stride;
     auto* target = static_cast<int32_t*>(job.out) + i * job.out_pitch;
-    for_each_vector(d, job.columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
+    cover_with_vectors(d, job.columns, [=](int64_t j, auto lanes) INLINE_LAMBDA {
       store(load(d, source + j, lanes), target + j, lanes);
     });
   }

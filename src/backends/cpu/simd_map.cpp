@@ -51,7 +51,7 @@ struct Rows {
   /// Returns what reads a row, as load() does.
   template <class D>
   HWY_INLINE auto reader(D, int64_t row) const {
-    const T* start = data + row * pitch;
+    const T* start = !kRepeats && list ? list[row] : data + row * pitch;
     const hn::Rebind<T, D> d;
     if constexpr (kRepeats) {
       T element;
@@ -64,6 +64,7 @@ struct Rows {
 
   const T* data;
   int64_t pitch;
+  const T* const* list = nullptr;  // of the rows, in place of the above
 };
 
 /// Turns the arguments into Rows one by one, so that each way to repeat has a loop of its own.
@@ -77,7 +78,8 @@ HWY_INLINE void apply_to_rows(Out* out, const Broadcast* arguments, int64_t rows
       apply_to_rows<Function, Out, In...>(out, arguments + 1, rows, columns, known..., next);
     };
     if (arguments->steps.column == 0) return go_on(Rows<T, true>{data, arguments->steps.row});
-    go_on(Rows<T, false>{data, arguments->steps.row});
+    const auto* list = static_cast<const T* const*>(arguments->data);
+    go_on(Rows<T, false>{data, arguments->steps.row, arguments->is_listed ? list : nullptr});
   } else {
     const Widest<Out, In...> d;
     const auto run_row = [=](Out* target, const auto&... read) INLINE_LAMBDA {

@@ -42,6 +42,7 @@ struct Value {
   int64_t offset = 0;
   Grid grid;
   bool may_borrow = false;  // Read: dense memory can be used where it lies
+  bool lists_rows = false;  // Gather: gives the addresses of its rows, and copies nothing
   uint16_t label = 0;       // Gather
   int64_t limit = 0, stride = 0;
 
