@@ -12,7 +12,7 @@ static_assert(std::has_unique_object_representations_v<Primitive>);
 
 struct Labels {
   std::mutex mutex;
-  std::deque<std::string> names{"index"};
+  std::deque<std::string> names{"index", "index"};  // no label, and kInRange
 };
 
 Labels& labels() {

@@ -192,6 +192,8 @@ std::string_view name_of(ReduceOp op);
 /// The number that stands for an operation's name in Primitive::label, and back.
 uint16_t label_for(std::string_view name);
 std::string_view label_name(uint16_t label);
+/// The label of indices that cannot be bad. It spares the next wait a second read from the device.
+inline constexpr uint16_t kInRange = 1;
 
 /// What a device writes when it meets a bad index. All zero until then.
 struct IndexFault {

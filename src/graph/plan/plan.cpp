@@ -34,7 +34,8 @@ Plan::Plan(runtime::Device& device, Trace trace, PlanOptions options)
     narrow_to_what_is_read(trace);
   }
   checks_indices = std::ranges::any_of(trace.nodes, [](const Node& node) {
-    return node.primitive.kind == PrimitiveKind::Gather || is_scatter(node.primitive.kind);
+    const PrimitiveKind kind = node.primitive.kind;
+    return (kind == PrimitiveKind::Gather || is_scatter(kind)) && node.primitive.label != kInRange;
   });
   int buffers = kBuffersPerTask;
   // Two are kept for the fault record and scratch space.

@@ -212,7 +212,7 @@ Array reversed(const Array& x, int dim) {
   const Array places = coordinates(x, dim), index = allocate_like(x, places.dtype);
   Array result = allocate_like(x, x.dtype);
   map_into(index, MapOp::Sub, places.dtype, {x.size(dim) - 1, places});
-  gather_into(result, x, dim, index, 0);
+  gather_into(result, x, dim, index, kInRange);
   return result;
 }
 
