@@ -37,6 +37,9 @@ target_include_directories(anydnn_internals PUBLIC include src)
 target_include_directories(anydnn_internals SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(anydnn_internals PRIVATE ANYDNN_BUILDING ANYDNN_VERSION="${PROJECT_VERSION}")
 target_compile_options(anydnn_internals PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
+# A fused program must round as its operations do one by one.
+set_source_files_properties(src/backends/cpu/simd_map.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<NOT:$<BOOL:${MSVC}>>:-ffp-contract=off>)
 target_link_libraries(anydnn_internals PUBLIC fmt::fmt PRIVATE
   Threads::Threads Vulkan::Headers dlpack::dlpack
   glslang::glslang-default-resource-limits hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -172,6 +172,41 @@ TEST(Programs, GatherFromWindowsOfEveryWidth) {
   }
 }
 
+TEST(Programs, GatherScatteredElementsAndFindABadIndex) {
+  constexpr int64_t kLength = 1009, kCount = 301;
+  const Tensor x = laid_out(arange(0, kLength).to(DType::Float32), false);
+  std::vector<int64_t> places(kCount);
+  for (int64_t i = 0; i < kCount; ++i) places[i] = i / 50 == 3 ? i : i * 389 % kLength;
+  for (DType type : {DType::Int32, DType::Int64}) {
+    EXPECT_TRUE(agree(gather(x, 0, from_vector(places, {kCount}).to(type)),
+                      Values(places.begin(), places.end())));
+    for (int64_t place : {0, 3, 127, 128, 300}) {
+      std::vector<int64_t> bad = places;
+      bad[place] = place % 2 == 0 ? kLength : -1;
+      EXPECT_THROW(values_of(gather(x, 0, from_vector(bad, {kCount}).to(type))), Error);
+    }
+  }
+}
+
+TEST(Programs, ReadAFlippedTensorInOneWait) {
+  const Tensor x = laid_out(arange(0, 3).to(DType::Float32), false);
+  const uint64_t before = x.device().counters().host_syncs;
+  EXPECT_TRUE(agree(flip(x, {0}), {2, 1, 0}));
+  EXPECT_EQ(x.device().counters().host_syncs, before + 1);
+}
+
+TEST(Programs, RoundAProductBeforeAddingToIt) {
+  const Tensor x = laid_out(randn({67, 131}), false), column = laid_out(randn({67, 1}), false);
+  for (const Tensor& factor : {x, column}) {
+    const Tensor negated = laid_out(-(x * factor), false);
+    const Values expected(x.numel(), 0);
+    values_of(negated);
+    const Tensor sum = x * factor + negated, swapped = negated + factor * x;
+    EXPECT_TRUE(agree(sum, expected));
+    EXPECT_TRUE(agree(swapped, expected));
+  }
+}
+
 TEST(Programs, ComputeOnGatheredRowsAndFindABadIndex) {
   constexpr int64_t kBatch = 2, kRows = 45;
   std::vector<int64_t> places(kRows);

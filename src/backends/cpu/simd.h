@@ -37,6 +37,8 @@ struct MapLoops {
 
 /// Null where only a scalar loop exists: elementwise.h has every function and cast.
 MapLoops map_loops(MapOp op, DType type);
+/// a * b + c in float32. The product is rounded, so the bits are those of the two maps.
+MapLoops multiply_add_loops();
 MapKernel cast_kernel(DType from, DType to);
 /// From a type as memory holds it to its compute type, and back. Null where the two are the same.
 MapKernel widen_kernel(DType type);

@@ -135,8 +135,8 @@ void count_up(void* out, int64_t first, int64_t step, int64_t count) {
   });
 }
 
-/// Copies the whole vectors from `column` on whose indices go on counting up, or down. Returns the
-/// column after them.
+/// Copies the stretch from `column` on whose indices count up, or down, if it fills a vector.
+/// Returns the column after it.
 template <class DI>
 HWY_INLINE int64_t copy_stretch(DI di, const RowGather& job, int64_t column, int64_t bound) {
   const hn::Rebind<int32_t, DI> d;
@@ -149,18 +149,41 @@ HWY_INLINE int64_t copy_stretch(DI di, const RowGather& job, int64_t column, int
   const int64_t step = last < first ? -1 : 1;
   const int64_t end = std::min(job.columns, column + (step > 0 ? bound - first : first + 1));
   auto expected = hn::MulAdd(hn::Iota(di, 0), hn::Set(di, step), hn::Set(di, first));
-  const auto order =
-      hn::IndicesFromVec(d, step > 0 ? hn::Iota(d, 0) : hn::Reverse(d, hn::Iota(d, 0)));
-  for (int64_t low = step > 0 ? first : first + 1 - kLanes;
-       column + kLanes <= end && hn::AllTrue(di, hn::Eq(hn::LoadU(di, indices + column), expected));
-       column += kLanes, low += step * kLanes) {
-    for (int64_t i = 0; i < job.rows; ++i) {
-      const auto window =
-          hn::LoadU(d, static_cast<const int32_t*>(job.table) + i * job.table_pitch + low);
-      hn::StoreU(hn::TableLookupLanes(window, order), d,
-                 static_cast<int32_t*>(job.out) + i * job.out_pitch + column);
-    }
+  int64_t length = 0;
+  while (column + length + kLanes <= end &&
+         hn::AllTrue(di, hn::Eq(hn::LoadU(di, indices + column + length), expected))) {
     expected = hn::Add(expected, hn::Set(di, step * kLanes));
+    length += kLanes;
+  }
+  if (length == 0) return column;
+  while (column + length < end && indices[column + length] == first + step * length) ++length;
+  const int64_t rows = job.rows;
+  for (int64_t i = 0; i < rows; ++i) {
+    const auto* source = static_cast<const int32_t*>(job.table) + i * job.table_pitch + first;
+    auto* target = static_cast<int32_t*>(job.out) + i * job.out_pitch + column;
+    cover_with_vectors(d, length, [=](int64_t j, auto) INLINE_LAMBDA {
+      hn::StoreU(step > 0 ? hn::LoadU(d, source + j)
+                          : hn::Reverse(d, hn::LoadU(d, source - j - (kLanes - 1))),
+                 d, target + j);
+    });
+  }
+  return column + length;
+}
+
+/// Where the indices at `column` lie far apart, copies a stretch element by element, which beats
+/// AVX2's gather. Returns the column after it.
+template <typename Index, int64_t kLanes>
+HWY_INLINE int64_t copy_scattered(const RowGather& job, int64_t column) {
+  constexpr int64_t kLongestStretch = 128;
+  constexpr uint64_t kNear = 4 * kLanes;
+  const auto* indices = static_cast<const Index*>(job.indices);
+  const uint64_t gap = static_cast<uint64_t>(indices[column + kLanes - 1]) - indices[column];
+  if (HWY_MAX_BYTES > 32 || job.rows > 1 || gap + kNear < 2 * kNear) return column;
+  const auto* table = static_cast<const int32_t*>(job.table);
+  auto* out = static_cast<int32_t*>(job.out);
+  const int64_t end = std::min(job.columns, column + kLongestStretch);
+  for (; column < end && static_cast<uint64_t>(indices[column]) < job.limit; ++column) {
+    hwy::CopySameSize(table + indices[column], out + column);
   }
   return column;
 }
@@ -222,6 +245,10 @@ int64_t gather(const RowGather& given) {
   // Narrowing saturates, so an index that is out of range stays so.
   int64_t done = 0;
   while (done + kLanes <= job.columns) {
+    if (const int64_t end = copy_scattered<Index, kLanes>(job, done); end > done) {
+      done = end;
+      continue;
+    }
     if (const int64_t end = copy_stretch(di, job, done, bound); end > done) {
       done = end;
       continue;

@@ -121,6 +121,18 @@ void where_loop(void* out, const void* a, const void* b, const void* c, int64_t 
                 static_cast<const Bits*>(b), static_cast<const Bits*>(c));
 }
 
+struct MultiplyAdd {
+  template <class V>
+  V operator()(V a, V b, V c) const {
+    return hn::Add(hn::Mul(a, b), c);
+  }
+};
+
+void multiply_add_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  apply<MultiplyAdd>(static_cast<float*>(out), count, static_cast<const float*>(a),
+                     static_cast<const float*>(b), static_cast<const float*>(c));
+}
+
 template <class V, class Mask>
 HWY_INLINE auto to_bools(V, Mask mask) {
   const hn::RebindToSigned<hn::DFromV<V>> di;
@@ -428,6 +440,10 @@ HWY_INLINE auto to_bfloat16(V value) {
 
 }  // namespace
 
+MapLoops find_multiply_add() {
+  return {multiply_add_loop, broadcast_loop<MultiplyAdd, float, float, float, float>};
+}
+
 MapLoops find_map(MapOp op, DType type) {
   if (type == DType::Bool && op == MapOp::Not) {
     return unary<int32_t>(OF_A(hn::Xor(a, hn::Set(like<int32_t>(a), 1))));
@@ -493,11 +509,13 @@ HWY_AFTER_NAMESPACE();
 namespace anydnn::cpu::simd {
 
 HWY_EXPORT(find_map);
+HWY_EXPORT(find_multiply_add);
 HWY_EXPORT(find_cast);
 HWY_EXPORT(find_widen);
 HWY_EXPORT(find_narrow);
 
 MapLoops map_loops(MapOp op, DType type) { return HWY_DYNAMIC_DISPATCH(find_map)(op, type); }
+MapLoops multiply_add_loops() { return HWY_DYNAMIC_DISPATCH(find_multiply_add)(); }
 MapKernel cast_kernel(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
 MapKernel widen_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_widen)(type); }
 MapKernel narrow_kernel(DType type) { return HWY_DYNAMIC_DISPATCH(find_narrow)(type); }

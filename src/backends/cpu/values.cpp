@@ -143,11 +143,30 @@ class Lowering {
   }
 
   int map(MapOp op, DType type, std::array<int, 3> args) {
+    if (op == MapOp::Add && type == DType::Float32) {
+      if (is_product_term(args[0], args[1])) return multiply_add(args[0], args[1]);
+      if (is_product_term(args[1], args[0])) return multiply_add(args[1], args[0]);
+    }
     return add_joined({.action = Action::Map,
                        .bytes = held_bytes(result_type(op, type)),
                        .args = args,
                        .map = map_kernel(op, type),
                        .broadcast = simd::map_loops(op, type).broadcast});
+  }
+
+  /// Whether a term of a sum is a float32 product with as many entries as the sum.
+  bool is_product_term(int term, int other) const {
+    return values_[term].map == map_kernel(MapOp::Mul, DType::Float32) &&
+           spans(values_[term].extent, values_[other].extent);
+  }
+
+  int multiply_add(int product, int addend) {
+    const simd::MapLoops loops = simd::multiply_add_loops();
+    return add_joined({.action = Action::Map,
+                       .bytes = sizeof(float),
+                       .args = {values_[product].args[0], values_[product].args[1], addend},
+                       .map = loops.dense,
+                       .broadcast = loops.broadcast});
   }
 
   int convert(int source, MapKernel kernel, int bytes) {

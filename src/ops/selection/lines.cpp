@@ -56,7 +56,9 @@ Array compacted(const Array& source, const Array& kept, int dim, const Array& in
 }
 
 Array occurrences(const Array& index, int dim, int64_t size, uint16_t label) {
-  const DType type = index.size(dim) <= INT32_MAX ? DType::Int32 : DType::Int64;
+  // Only a GPU adds 32 bits faster, and most callers would have to widen them.
+  const bool is_narrow = index.device->gpu() && index.size(dim) <= INT32_MAX;
+  const DType type = is_narrow ? DType::Int32 : DType::Int64;
   Array result = allocate_beside(index, with_size(index.shape(), dim, size), type);
   assign(result, 0);
   const Array one = allocate_beside(index, {}, type);

@@ -16,7 +16,7 @@ Array ratio(X a, X b) { return where(equal(a, b), 1, exp(a - b)); }
 
 /// The last run is filled up with the last element.
 Array in_whole_runs(X x) {
-  const int64_t size = x.size(1), run = std::min(size, kRun), whole = round_up(size, run);
+  const int64_t size = x.size(1), run = size < 2 * kRun ? size : kRun, whole = round_up(size, run);
   return in_runs(whole == size ? x : take(x, 1, min(counting(x, whole), size - 1)), 1, run);
 }
 
