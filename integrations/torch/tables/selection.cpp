@@ -114,10 +114,12 @@ Array search(Call& call, Array line) {
   return call.flag("out_int32") ? cast(found, ANYDNN_INT32) : found;
 }
 
-/// The counts and the inverse are small beside the sort, so they are always given.
 template <bool Consecutive>
 Results unique(Call& call) {
-  return op<"unique">.all({call["self"], call.has("dim") ? call["dim"] : Value(), Consecutive}, 3);
+  const bool only_values =
+      !call.flag("return_inverse") && !(call.has("return_counts") && call.flag("return_counts"));
+  return op<"unique">.all(
+      {call["self"], call.has("dim") ? call["dim"] : Value(), Consecutive, only_values}, 3);
 }
 
 template <bool IgnoresNan>

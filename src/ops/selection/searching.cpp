@@ -127,6 +127,7 @@ Array narrowed(X keys) {
   return awaited(fits).as<bool>() ? cast(keys, DType::Int32) : keys;
 }
 
+/// With `only_values`, the other two results are empty.
 Array unique(Forward& call) {
   const Array x = call.has(1) ? at_least_1d(call.array(0)) : flat(call.array(0));
   const int dim = call.has(1) ? call.dim(1) : 0;
@@ -144,9 +145,14 @@ Array unique(Forward& call) {
   if (!call.flag(2)) std::tie(keys, order) = sorted(narrowed(keys), 0, false);
   const Array starts = run_starts(keys, 0), runs = run_numbers(starts);
   const int64_t count = size == 0 ? 0 : awaited(runs.select(0, size - 1)).as<int64_t>() + 1;
-  const Array inverse = unsorted(runs, order);
-  call.more_outputs = {call.has(1) ? inverse : inverse.reshape(call.array(0).shape()),
-                       cast(occurrences(runs, 0, count), DType::Int64)};
+  if (call.flag(3)) {
+    call.more_outputs = {allocate_beside(x, {0}, DType::Int64),
+                         allocate_beside(x, {0}, DType::Int64)};
+  } else {
+    const Array inverse = unsorted(runs, order);
+    call.more_outputs = {call.has(1) ? inverse : inverse.reshape(call.array(0).shape()),
+                         cast(occurrences(runs, 0, count), DType::Int64)};
+  }
   return take(x, dim, compacted(order, starts, 0, runs, count, 0));
 }
 
@@ -159,9 +165,9 @@ const Operation kRepeatInterleave({"repeat_interleave", "tensor counts, int? tot
 const Operation kBincount({"bincount", "tensor x, tensor? weights, int least_bins -> counts",
                            bincount});
 const Operation kHistc({"histc", "tensor x, int bins, real low, real high -> counts", histc});
-const Operation kUnique({"unique",
-                         "tensor x, int? dim, bool consecutive -> values, inverse, counts",
-                         unique});
+const Operation kUnique(
+    {"unique", "tensor x, int? dim, bool consecutive, bool only_values -> values, inverse, counts",
+     unique});
 
 }  // namespace
 }  // namespace ops
@@ -180,7 +186,7 @@ Tensor histc(const Tensor& x, int64_t bins, double low, double high) {
   return ops::kHistc(x, bins, low, high);
 }
 Unique unique(const Tensor& x, std::optional<int> dim, bool consecutive) {
-  const std::vector<Tensor> outputs = ops::kUnique.all(x, dim, consecutive);
+  const std::vector<Tensor> outputs = ops::kUnique.all(x, dim, consecutive, false);
   return {outputs[0], outputs[1], outputs[2]};
 }
 
