@@ -75,7 +75,7 @@ INSTANTIATE_TEST_SUITE_P(Each, Families,
 TEST_P(Families, Matmul) {
   for (DType type : {DType::Float32, DType::BFloat16, DType::Float16}) {
     expect_agreement({integers({own(200), 120}, type), integers({120, 250}, type)}, 0,
-                     tries_all() && type == DType::Float32,
+                     (tries_all() || GetParam() == ChipFamily::Nvidia) && type == DType::Float32,
                      [](const Tensors& x) { return matmul(x[0], x[1]); });
   }
 }

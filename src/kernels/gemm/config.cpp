@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kMostCandidates = 12;
 constexpr int kMostAccumulatorRegisters = 128;  // per thread
+/// With more sums than this, a compiler that orders the loads by itself runs out of registers.
+constexpr int kMostUnstreamedRegisters = 64;
 constexpr int kFewestStepsPerSplit = 4;
 constexpr int64_t kMostPartialBytes = int64_t{64} << 20;
 constexpr int kIndexRegisters = 12;       // for ids, counters and addresses in shared memory
@@ -95,6 +97,7 @@ GemmLayout::GemmLayout(const GemmConfig& config, const Product& product,
       blocks_m(ceil_div(product.m(), config.m)),
       blocks_n(ceil_div(product.n(), config.n)) {
   if (!format.matrix_units) format.unrolled = family_of(capabilities).order == PlainOrder::Unrolled;
+  if (format.unrolled) format.streamed = accumulator_registers() > kMostUnstreamedRegisters;
 
   // Results leave through the memory that staged the inputs.
   for (drain_columns = team_n;; drain_columns -= format.n) {

@@ -65,7 +65,7 @@ class PlainTiles : public Tiles {
       return Tiles::multiply_add(sum, left, right, depth);
     const int per_step = std::max(1, sum.rows * sum.columns) * rows_ * kBlock;
     const int steps = power_of_two_in(depth, std::max(kBlock, kLongestTrip / per_step));
-    if (steps == depth) return stream(sum, left, right, b_.u32(0), depth);
+    if (steps == depth || format_.unrolled) return stream(sum, left, right, b_.u32(0), depth);
     const TileVariable running(sum);
     b_.loop(0, depth / steps, 1, [&](Value trip) {
       running.set(stream(running.get(), left, right, trip * steps, steps));
