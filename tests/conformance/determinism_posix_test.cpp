@@ -86,7 +86,8 @@ TEST_F(Determinism, ProcessesAgreeBitForBitWithAColdOrATunedCache) {
 
   const runtime::DiskCache cache(folder.string(), UINT32_MAX);
   const std::optional<std::string> cold = cache.read("results", {Cold});
-  EXPECT_TRUE(cold && cold == cache.read("results", {Warm}));
+  EXPECT_TRUE(cold) << "there are no results; did the new process find another device, and skip?";
+  EXPECT_TRUE(cold == cache.read("results", {Warm}));
   std::cout << "Outside the mode, the bits "
             << (cold == cache.read("results", {Tuning}) ? "were the same.\n" : "differed.\n");
   std::filesystem::remove_all(folder);
