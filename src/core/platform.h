@@ -29,6 +29,8 @@ inline constexpr System kSystem = System::Linux;
 
 /// Empty if it is not set.
 std::string variable(const char* name);
+/// Undoes a library's cutting up of a variable where it lies. `whole` is its value from before.
+void mend_variable(const char* name, const std::string& whole);
 /// Each as "NAME=value".
 std::vector<std::string> all_variables();
 /// Such as "Linux 6.1.0 x86_64".

@@ -61,6 +61,11 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
+void mend_variable(const char* name, const std::string& whole) {
+  const std::string now = variable(name);
+  if (now != whole && whole.starts_with(now)) setenv(name, whole.c_str(), 1);
+}
+
 std::vector<std::string> all_variables() {
   std::vector<std::string> all;
   for (char** entry = environ; *entry; ++entry) all.emplace_back(*entry);

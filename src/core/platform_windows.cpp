@@ -53,6 +53,8 @@ std::string variable(const char* name) {
   return to_utf8(value);
 }
 
+void mend_variable(const char*, const std::string&) {}  // libraries get copies
+
 std::vector<std::string> all_variables() {
   std::vector<std::string> all;
   wchar_t* block = GetEnvironmentStringsW();

@@ -33,6 +33,18 @@ class Platform : public testing::Test {
   const std::string folder = to_utf8(temporary.path) + "/" + kWords;
 };
 
+#ifndef _WIN32
+TEST_F(Platform, MendsAVariableThatWasCutButNotOneThatWasSet) {
+  setenv("LIST_IN_TEST", "one:two", 1);
+  std::getenv("LIST_IN_TEST")[3] = '\0';
+  mend_variable("LIST_IN_TEST", "one:two");
+  EXPECT_EQ(variable("LIST_IN_TEST"), "one:two");
+  setenv("LIST_IN_TEST", "three", 1);
+  mend_variable("LIST_IN_TEST", "one:two");
+  EXPECT_EQ(variable("LIST_IN_TEST"), "three");
+}
+#endif
+
 TEST_F(Platform, ReadsVariablesAsUtf8) {
   EXPECT_EQ(variable("PLATFORM_TEST_WORDS"), kWords);
   EXPECT_EQ(variable("PLATFORM_TEST_UNSET"), "");

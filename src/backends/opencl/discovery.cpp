@@ -1,6 +1,7 @@
 #include "backends/opencl/device.h"
 #include "backends/opencl/opencl.h"
 #include "core/fail.h"
+#include "core/platform.h"
 
 namespace anydnn::opencl {
 namespace {
@@ -17,6 +18,17 @@ std::vector<Handle> enumerate(std::string_view call, cl_int none, Function funct
   return handles;
 }
 
+/// Khronos's loader cuts its list of drivers at the first colon as it reads it, so a child process
+/// would find only one.
+std::vector<cl_platform_id> platforms() {
+  const char* const name = "OCL_ICD_FILENAMES";
+  const std::string drivers = platform::variable(name);
+  std::vector<cl_platform_id> all = enumerate<cl_platform_id>(
+      "clGetPlatformIDs", CL_PLATFORM_NOT_FOUND_KHR, api().GetPlatformIDs);
+  platform::mend_variable(name, drivers);
+  return all;
+}
+
 std::string why_no_device(const std::string& platform) {
   if (platform != "rusticl") return "this driver found no device";
   return "Rusticl lists a GPU only when it is enabled: set RUSTICL_ENABLE to radeonsi for AMD, "
@@ -27,8 +39,7 @@ class Search {
  public:
   explicit Search(const Settings& settings) : settings_(settings) {
     attempt("an OpenCL driver", [&] {
-      for (cl_platform_id platform : enumerate<cl_platform_id>(
-               "clGetPlatformIDs", CL_PLATFORM_NOT_FOUND_KHR, api().GetPlatformIDs)) {
+      for (cl_platform_id platform : platforms()) {
         const std::string name = query_text(api().GetPlatformInfo, platform, CL_PLATFORM_NAME);
         attempt(name, [&] { add_devices_of(platform, name); });
       }
