@@ -42,16 +42,16 @@ conformance_run(cpu little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory
 # Lavapipe spends four fifths of its time compiling these.
 set(products Attention.*:Convolution.*:Matmul.*:Recurrent.*:Windows.*)
 conformance_run(vulkan plain VALIDATE FILTER -${products})
-conformance_variant(vulkan products 7 VALIDATE FILTER ${products} ENV)
+conformance_variant(vulkan products 17 VALIDATE FILTER ${products} ENV)
 conformance_run(vulkan little_memory FILTER LackOfMemory.* ENV ANYDNN_LIMITS=memory=64M)
 conformance_run(vulkan determinism EXHAUSTIVE FILTER Determinism.*
   ENV CONFORMANCE_FULL=1 ANYDNN_DISABLE=matrix_units)
 
 # Without unified memory, lavapipe acts as a discrete card.
-conformance_variant(vulkan small_discrete_card 11 VALIDATE
+conformance_variant(vulkan small_discrete_card 19 VALIDATE
   ENV ANYDNN_DISABLE=unified_memory,matrix_row_operations ANYDNN_LIMITS=shared=16K,workgroup=256)
-conformance_variant(vulkan bare 11 ENV ANYDNN_DISABLE=matrix_units,fp16,fp64,subgroups,float_atomics)
-conformance_variant(vulkan eager 11 ENV ANYDNN_DISABLE=fusion,replay,tuning,vendor_libraries)
+conformance_variant(vulkan bare 19 ENV ANYDNN_DISABLE=matrix_units,fp16,fp64,subgroups,float_atomics)
+conformance_variant(vulkan eager 19 ENV ANYDNN_DISABLE=fusion,replay,tuning,vendor_libraries)
 
 foreach(feature matrix_units matrix_row_operations fp16 fp64 subgroups float_atomics fusion replay
     tuning)

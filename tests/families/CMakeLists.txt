@@ -1,2 +1,3 @@
 anydnn_test_program(families_test)
 anydnn_test(families COMMAND families_test)
+anydnn_test(families_every_candidate EXHAUSTIVE COMMAND families_test ENV EVERY_CANDIDATE=1)

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 
 #include "anydnn/anydnn.hpp"
 #include "graph/testing.h"
@@ -49,6 +50,7 @@ class Families : public ::testing::TestWithParam<ChipFamily> {
   void expect_agreement(const Tensors& inputs, float tolerance, bool every_candidate,
                         const std::function<Tensor(const Tensors&)>& function) {
     const std::vector<float> expected = run(Device("cpu"), inputs, function);
+    every_candidate &= std::getenv("EVERY_CANDIDATE") != nullptr;  // they are slow to compile
     int candidate = 0;
     do {
       graph::testing::force_candidate(candidate);
