@@ -10,13 +10,16 @@ namespace {
 using X = const Array&;
 
 constexpr int64_t kRun = 8;
+/// A run costs the square of its length, so up to here one is cheaper than two.
+constexpr int64_t kLongestSingleRun = 11;
 
 /// exp(a - b), where equal infinities count as equal numbers.
 Array ratio(X a, X b) { return where(equal(a, b), 1, exp(a - b)); }
 
 /// The last run is filled up with the last element.
 Array in_whole_runs(X x) {
-  const int64_t size = x.size(1), run = size < 2 * kRun ? size : kRun, whole = round_up(size, run);
+  const int64_t size = x.size(1), run = size <= kLongestSingleRun ? size : kRun;
+  const int64_t whole = round_up(size, run);
   return in_runs(whole == size ? x : take(x, 1, min(counting(x, whole), size - 1)), 1, run);
 }
 
