@@ -157,8 +157,7 @@ HWY_INLINE int64_t copy_stretch(DI di, const RowGather& job, int64_t column, int
   }
   if (length == 0) return column;
   while (column + length < end && indices[column + length] == first + step * length) ++length;
-  const int64_t rows = job.rows;
-  for (int64_t i = 0; i < rows; ++i) {
+  for (int64_t i = 0; i < job.rows; ++i) {
     const auto* source = static_cast<const int32_t*>(job.table) + i * job.table_pitch + first;
     auto* target = static_cast<int32_t*>(job.out) + i * job.out_pitch + column;
     cover_with_vectors(d, length, [=](int64_t j, auto) INLINE_LAMBDA {

@@ -45,6 +45,12 @@ void binary_loop(void* out, const void* a, const void* b, const void*, int64_t c
                   static_cast<const A*>(b));
 }
 
+template <class Function, typename Out, typename A>
+void ternary_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  apply<Function>(static_cast<Out*>(out), count, static_cast<const A*>(a),
+                  static_cast<const Out*>(b), static_cast<const Out*>(c));
+}
+
 /// A Broadcast whose rows each hold one element if `kRepeats`, and else lie dense.
 template <typename T, bool kRepeats>
 struct Rows {
@@ -106,6 +112,12 @@ MapLoops binary(Function) {
   return {binary_loop<Function, Out, A>, broadcast_loop<Function, Out, A, A>};
 }
 
+/// Only the first argument may have another type than the result.
+template <typename Out, typename A = Out, class Function>
+MapLoops ternary(Function) {
+  return {ternary_loop<Function, Out, A>, broadcast_loop<Function, Out, A, Out, Out>};
+}
+
 struct Select {
   template <class Bools, class V>
   V operator()(Bools condition, V a, V b) const {
@@ -114,24 +126,12 @@ struct Select {
   }
 };
 
-template <typename T>
-void where_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
-  using Bits = hwy::MakeSigned<T>;
-  apply<Select>(static_cast<Bits*>(out), count, static_cast<const int32_t*>(a),
-                static_cast<const Bits*>(b), static_cast<const Bits*>(c));
-}
-
 struct MultiplyAdd {
   template <class V>
   V operator()(V a, V b, V c) const {
     return hn::Add(hn::Mul(a, b), c);
   }
 };
-
-void multiply_add_loop(void* out, const void* a, const void* b, const void* c, int64_t count) {
-  apply<MultiplyAdd>(static_cast<float*>(out), count, static_cast<const float*>(a),
-                     static_cast<const float*>(b), static_cast<const float*>(c));
-}
 
 template <class V, class Mask>
 HWY_INLINE auto to_bools(V, Mask mask) {
@@ -358,7 +358,7 @@ MapLoops number_kernel(MapOp op) {
     case MapOp::NotEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Not(hn::Eq(a, b)))));
     case MapOp::Less: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Lt(a, b))));
     case MapOp::LessEqual: return binary<T, int32_t>(OF_A_B(to_bools(a, hn::Le(a, b))));
-    case MapOp::Where: return {where_loop<Bits>, broadcast_loop<Select, Bits, int32_t, Bits, Bits>};
+    case MapOp::Where: return ternary<Bits, int32_t>(Select());
     default: return {};
   }
 }
@@ -440,9 +440,7 @@ HWY_INLINE auto to_bfloat16(V value) {
 
 }  // namespace
 
-MapLoops find_multiply_add() {
-  return {multiply_add_loop, broadcast_loop<MultiplyAdd, float, float, float, float>};
-}
+MapLoops find_multiply_add() { return ternary<float>(MultiplyAdd()); }
 
 MapLoops find_map(MapOp op, DType type) {
   if (type == DType::Bool && op == MapOp::Not) {

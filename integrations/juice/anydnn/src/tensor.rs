@@ -49,6 +49,10 @@ elements!(f32 => Float32, f64 => Float64);
 #[repr(transparent)]
 pub struct Tensor(NonNull<sys::anydnn_tensor>);
 
+fn sizes(info: &sys::anydnn_tensor_info) -> &[i64] {
+    &info.shape[..info.rank as usize]
+}
+
 // SAFETY, in all methods: the handle is valid until `drop`, and the library checks every size.
 impl Tensor {
     /// Copies values in row-major order.
@@ -81,18 +85,15 @@ impl Tensor {
     }
 
     pub fn shape(&self) -> Vec<i64> {
-        let info = self.info();
-        info.shape[..info.rank as usize].to_vec()
+        sizes(&self.info()).to_vec()
     }
 
     pub fn has_shape(&self, shape: &[i64]) -> bool {
-        let info = self.info();
-        info.shape[..info.rank as usize] == *shape
+        sizes(&self.info()) == shape
     }
 
     pub fn element_count(&self) -> usize {
-        let info = self.info();
-        info.shape[..info.rank as usize].iter().product::<i64>() as usize
+        sizes(&self.info()).iter().product::<i64>() as usize
     }
 
     pub fn dtype(&self) -> DType {
