@@ -35,6 +35,15 @@
       <artifactId>javacpp</artifactId>
       <version>${javacpp.version}</version>
     </dependency>
+    <!-- This loads the system's libgcc_s before OpenBLAS can load its own, which is too old for the
+         library. Some JVMs, such as Temurin, load none themselves. -->
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>javacpp</artifactId>
+      <version>${javacpp.version}</version>
+      <classifier>linux-x86_64</classifier>
+      <scope>runtime</scope>
+    </dependency>
 
     <!-- ND4J's CPU back end. Users have their own. -->
     <dependency>
