@@ -54,6 +54,10 @@ Queue::Page Queue::make_page() {
 }
 
 Queue::Page& Queue::page_with_room() {
+  if (!busy_) {  // a loop that waits in every round stays within the processor's cache
+    page_ = 0;
+    page_offset_ = 0;
+  }
   if (page_offset_ == kPageBytes) {
     flush();  // the device copies one page while the next fills
     page_ = (page_ + 1) % kUploadPages;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/settings.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -22,10 +23,17 @@ struct Preference {
 
 // A discrete GPU's tensors never spill into host memory, where kernels would crawl.
 std::vector<Preference> preferences(Purpose purpose, bool unified) {
-  if (purpose == Purpose::Upload) return {{kMapped, kLocal}, {kMapped}};
+  if (purpose == Purpose::Upload || (purpose == Purpose::Table && unified))
+    return {{kMapped, kLocal}, {kMapped}};
   if (purpose == Purpose::Download) return {{kMapped | kCached}, {kMapped}};
+  if (purpose == Purpose::Table) return {{kLocal | kMapped}, {kLocal}};
   if (unified) return {{kLocal | kMapped | kCached}, {kLocal | kMapped}, {kLocal}, {kMapped}};
   return {{kLocal, kMapped}, {kLocal}};
+}
+
+bool is_mapped(Purpose purpose, const Chip& chip) {
+  if (purpose == Purpose::Tensors) return chip.capabilities.unified_memory;
+  return purpose != Purpose::Table || settings().enabled(Feature::UnifiedMemory);
 }
 
 /// The memory types to try: the best one of each heap, in order.
@@ -110,8 +118,7 @@ bool Buffer::try_memory_type(uint32_t type, Purpose purpose, uint64_t bytes) {
   context_.heap_usage[heap] += size;
   check(vk.BindBufferMemory(context_.device, handle, memory_, 0), "vkBindBufferMemory");
 
-  bool for_host = purpose == Purpose::Upload || purpose == Purpose::Download;
-  if ((flags & kMapped) == kMapped && (for_host || context_.chip.capabilities.unified_memory)) {
+  if ((flags & kMapped) == kMapped && is_mapped(purpose, context_.chip)) {
     void* mapped = nullptr;
     check(vk.MapMemory(context_.device, memory_, 0, VK_WHOLE_SIZE, 0, &mapped), "vkMapMemory");
     host = static_cast<std::byte*>(mapped);

@@ -8,7 +8,7 @@ namespace anydnn::vulkan {
 
 enum class Purpose : uint8_t {
   Tensors,   // the device's own memory, within its budget; mapped only if memory is unified
-  Table,     // the device's own memory, for arguments
+  Table,     // for arguments, close to the kernels; mapped if the host can reach it
   Upload,    // pinned, and written by the host
   Download,  // pinned, and read by the host
 };

@@ -67,9 +67,9 @@ void Script::write(Queue& queue, Replay& replay, size_t first, Timing timing,
 
 void Script::write_opening(VkCommandBuffer commands, const Table& table) const {
   // The copy needs no barrier before it: a table is not run again until its last run has finished.
-  if (table.local && !literals_.empty()) {
+  if (table.staging && !literals_.empty()) {
     VkBufferCopy region{table.offset, table.offset, table_bytes()};
-    context_.vk.CmdCopyBuffer(commands, table.pinned->handle, table.local->handle, 1, &region);
+    context_.vk.CmdCopyBuffer(commands, table.staging->handle, table.buffer->handle, 1, &region);
   }
   write_barrier(context_, commands, Barrier::BeforeKernels);
 }

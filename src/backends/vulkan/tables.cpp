@@ -22,13 +22,12 @@ Table Tables::take(uint64_t bytes) {
 
 void Tables::add_page(uint64_t capacity) {
   uint64_t bytes = std::max(capacity, kPageBytes);
-  const bool is_unified = context_.chip.capabilities.unified_memory;
-  std::unique_ptr<Buffer> pinned = make_buffer(context_, Purpose::Upload, bytes);
-  std::unique_ptr<Buffer> local =
-      is_unified ? nullptr : make_buffer(context_, Purpose::Table, bytes);
-  Table table{pinned.get(), local.get(), describe(local ? *local : *pinned), 0, capacity};
-  buffers_.push_back(std::move(pinned));
-  if (local) buffers_.push_back(std::move(local));
+  std::unique_ptr<Buffer> buffer = make_buffer(context_, Purpose::Table, bytes);
+  std::unique_ptr<Buffer> staging =
+      buffer->host ? nullptr : make_buffer(context_, Purpose::Upload, bytes);
+  Table table{buffer.get(), staging.get(), describe(*buffer), 0, capacity};
+  buffers_.push_back(std::move(buffer));
+  if (staging) buffers_.push_back(std::move(staging));
   for (; table.offset < bytes; table.offset += capacity) give_back(table);
 }
 

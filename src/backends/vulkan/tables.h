@@ -6,15 +6,18 @@
 
 namespace anydnn::vulkan {
 
-/// Room for the arguments of one run, at the same offset in two buffers.
+/// Room for the arguments of one run.
 struct Table {
-  const Buffer* pinned = nullptr;  // the host writes here
-  const Buffer* local = nullptr;   // kernels read here; null if they read `pinned` itself
+  const Buffer* buffer = nullptr;   // kernels read here
+  const Buffer* staging = nullptr;  // the host writes here, if it cannot reach `buffer`
   VkDescriptorSet descriptors = VK_NULL_HANDLE;
   uint64_t offset = 0;
   uint64_t capacity = 0;
 
-  uint64_t* words() const { return reinterpret_cast<uint64_t*>(pinned->host + offset); }
+  /// For writing only: a read may cross the bus.
+  uint64_t* words() const {
+    return reinterpret_cast<uint64_t*>((staging ? staging : buffer)->host + offset);
+  }
 };
 
 /// Cuts tables from pages that it keeps for good, so that a new recording seldom calls the driver.

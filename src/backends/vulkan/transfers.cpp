@@ -34,6 +34,9 @@ void Transfers::upload(runtime::Address target, std::span<const std::byte> sourc
 }
 
 Buffer& Transfers::upload_page_with_room() {
+  // Small steps then stay within memory that is in the processor's cache.
+  if (upload_offset_ > 0 && queue_.has_finished(upload_pages_[upload_page_]->last_use))
+    upload_offset_ = 0;
   if (upload_offset_ == kPageBytes) {
     if (queue_.has_copies()) queue_.submit();  // the device copies one page while the next fills
     upload_page_ = (upload_page_ + 1) % kUploadPages;
