@@ -104,6 +104,9 @@ void bind_devices(nb::module_& module) {
           },
           "dtype"_a)
       .def(
+          "flush", [](const Device& self) { call(anydnn_device_flush, self.handle); },
+          "Starts all recorded work, and does not wait.")
+      .def(
           "synchronize", [](const Device& self) { call(anydnn_device_synchronize, self.handle); },
           "Runs all recorded work and waits for it.")
       .def(

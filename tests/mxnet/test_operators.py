@@ -127,6 +127,10 @@ CASES = {
     "pad": function(lambda F, x: x.pad("constant", (0, 0, 0, 0, 1, 2, 3, 0), 7), IMAGES),
     "edge": function(lambda F, x: x.pad("edge", (0, 0, 0, 0, 1, 2, 3, 0)), IMAGES),
     "pick": indexed(lambda F, x, i: F.pick(x, i, axis=0), [[0, 1, 9, -1, 3]] * 3),
+    "pick from rows": lambda: (
+        nn.HybridLambda(lambda F, x, i: [x.pick(i), x.pick(i, axis=1, keepdims=True)]),
+        [noise(*ROWS), mx.nd.array([9, -1, 3])],
+    ),
     "take": indexed(lambda F, x, i: F.take(x, i, axis=1), [[0, 2], [2, 1]]),
     "one hot": indexed(lambda F, x, i: F.broadcast_mul(x, F.one_hot(i, 5, 3, -1)), [0, 7, 2]),
     "constants": function(

@@ -66,26 +66,9 @@ class Trainer:
         Gives the loss whose gradient it followed: the sum over the batch, divided by `batch_size`.
         By default that is the length of the loss, or for a graph's own loss that of the first input.
         """
-        tensors = [as_tensor(value, self._model.device) for value in batch]
-        terms = self._losses(tensors)
-        if batch_size is None:
-            batch_size = math.prod(
-                (tensors if self._loss is None and tensors else terms)[0].shape[:1]
-            )
-        if batch_size <= 0:
-            raise InvalidArgumentError(f"the batch size must be positive, got {batch_size}")
-        total = sum((term.sum() for term in terms[1:]), terms[0].sum()) / batch_size
-        gradients = anydnn.grad(total, list(self._weights.values()))
-
-        self.steps += 1
-        rate = self.learning_rate
-        _core.begin_step()  # if a gradient is lost for lack of memory, no weight changes
-        try:
-            with anydnn.no_grad():
-                self._update(gradients, rate)
-        finally:
-            _core.end_step()
-        return total.detach()
+        loss = self._record_step(batch, batch_size)
+        self._model.device.flush()  # only now, so that the gradients are gone and fuse away
+        return loss
 
     def save_states(self, path: PathLike) -> None:
         """Writes the optimiser's state and the number of steps, as a safetensors file."""
@@ -106,6 +89,28 @@ class Trainer:
         for key, tensor in own.items():
             tensor.copy_(stored[key])
         self.steps = int(steps)
+
+    def _record_step(self, batch: Sequence[Any], batch_size: int | None) -> Tensor:
+        tensors = [as_tensor(value, self._model.device) for value in batch]
+        terms = self._losses(tensors)
+        if batch_size is None:
+            batch_size = math.prod(
+                (tensors if self._loss is None and tensors else terms)[0].shape[:1]
+            )
+        if batch_size <= 0:
+            raise InvalidArgumentError(f"the batch size must be positive, got {batch_size}")
+        total = sum((term.sum() for term in terms[1:]), terms[0].sum()) / batch_size
+        gradients = anydnn.grad(total, list(self._weights.values()))
+
+        self.steps += 1
+        rate = self.learning_rate
+        _core.begin_step()  # if a gradient is lost for lack of memory, no weight changes
+        try:
+            with anydnn.no_grad():
+                self._update(gradients, rate)
+        finally:
+            _core.end_step()
+        return total.detach()
 
     def _update(self, gradients: Sequence[Tensor | None], rate: float) -> None:
         optimizer, model = self._optimizer, self._model

@@ -198,7 +198,11 @@ def _pick(attributes: Attributes, context: Context) -> Run:
     def run(x: Tensor, index: Tensor) -> Tensor:
         dim = axis_of(x, axis)
         shape = [1 if d == dim else size for d, size in enumerate(x.shape)]
-        picked = x.gather(dim, clipped_index(index, x.shape[dim]).reshape(shape))
+        places = clipped_index(index, x.shape[dim]).reshape(shape)
+        if x.ndim == 2 and dim == 1 and x.requires_grad:  # a gradient that fuses, unlike a scatter
+            picked = -x.nll_loss(places.flatten(), "none").reshape(shape)
+        else:
+            picked = x.gather(dim, places)
         return picked if keep else at_least_vector(picked.squeeze(dim))
 
     return run
