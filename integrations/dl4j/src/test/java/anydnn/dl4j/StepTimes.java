@@ -16,6 +16,7 @@ public final class StepTimes {
   private static final int BATCH = 64;
   private static final int ROUNDS = 7;
   private static final double ROUND_SECONDS = 0.4;
+  private static final double MOST_COMPILING = 0.25; // of a round
 
   private StepTimes() {}
 
@@ -42,7 +43,7 @@ public final class StepTimes {
         Models.classifier(10));
   }
 
-  /** Prints the median round. The first ones, which find the number of steps, also warm up. */
+  /** Prints the median round, of those after the number of steps and the JIT have settled. */
   private static void time(String runner, String name, MultiLayerNetwork stock, DataSet batch) {
     MultiLayerNetwork network = runner.equals("nd4j") ? stock : Anydnn.onDevice(stock);
     double[] elapsed = new double[ROUNDS];
@@ -51,11 +52,14 @@ public final class StepTimes {
     for (int round = 0; round < ROUNDS; ) {
       double start = System.nanoTime() * 1e-9;
       double busyStart = cpuSeconds();
+      double compiled = compilingSeconds();
       network.fit(Data.iterator(Collections.nCopies(steps, batch), false));
       elapsed[round] = (System.nanoTime() * 1e-9 - start) / steps;
       busy[round] = (cpuSeconds() - busyStart) / steps;
-      if (busy[round] * steps < ROUND_SECONDS) {
+      if (Math.min(elapsed[round], busy[round]) * steps < ROUND_SECONDS) {
         steps *= 2;
+        round = 0;
+      } else if (compilingSeconds() - compiled > MOST_COMPILING * elapsed[round] * steps) {
         round = 0;
       } else {
         round++;
@@ -68,6 +72,10 @@ public final class StepTimes {
         name,
         1e3 * median(elapsed),
         1e3 * median(busy));
+  }
+
+  private static double compilingSeconds() {
+    return ManagementFactory.getCompilationMXBean().getTotalCompilationTime() * 1e-3;
   }
 
   private static double cpuSeconds() {

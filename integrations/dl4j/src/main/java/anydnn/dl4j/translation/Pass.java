@@ -29,6 +29,7 @@ public final class Pass {
 
   long batchSize;
   Layer layer; // the one that is running
+  Layer previous; // the one that ran before it
   BiConsumer<String, Tensor> observer = (name, activations) -> {};
 
   /** The seed decides what dropout drops. */

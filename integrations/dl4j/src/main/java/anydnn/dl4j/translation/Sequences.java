@@ -1,6 +1,9 @@
 package anydnn.dl4j.translation;
 
 import anydnn.dl4j.tensor.Tensor;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
 import org.deeplearning4j.nn.conf.layers.LSTM;
 import org.nd4j.linalg.activations.IActivation;
 import org.nd4j.linalg.activations.impl.ActivationSigmoid;
@@ -56,15 +59,27 @@ final class Sequences {
   private static Tensor run(LSTM layer, Pass pass, Signal x, boolean obeysMask) {
     Tensor steps = x.expect(3, layer.getNIn()).permute(2, 0, 1);
     Tensor weight = pass.parameter("W");
-    if (obeysMask && x.mask != null) {
+    boolean clears = obeysMask && x.mask != null;
+    if (clears) {
       // One more input, 1 at masked steps, shuts every gate, and so clears the state.
       steps = Tensor.cat(2, steps, Tensor.call("sub", 1, x.stepMask()).permute(2, 0, 1));
       weight = Tensor.cat(1, weight, Tensor.full(pass.device, SHUT, weight.size(0), 1));
     }
     Tensor hiddenWeight = pass.parameter("RW");
     Tensor bias = pass.parameter("b");
-    return steps
-        .apply("rnn_layer", weight, hiddenWeight, bias, null, null, null, LSTM_KIND, false)
+    List<Object> arguments = new ArrayList<>();
+    Collections.addAll(
+        arguments, steps, weight, hiddenWeight, bias, null, null, null, LSTM_KIND, false);
+    // The result is the same, but its steps can run beside those of the layer below.
+    boolean isStacked = followsLstm(pass) && layer.getIDropout() == null && !clears;
+    if (isStacked) {
+      arguments.add(null); // no factors
+    }
+    return Tensor.call(isStacked ? "stacked_rnn_layer" : "rnn_layer", arguments.toArray())
         .permute(1, 2, 0);
+  }
+
+  private static boolean followsLstm(Pass pass) {
+    return pass.previous != null && pass.previous.conf().getLayer() instanceof LSTM;
   }
 }

@@ -67,6 +67,7 @@ final class Vertex {
   }
 
   Signal runBody(Pass pass, List<Signal> signals) {
+    pass.previous = pass.layer;
     pass.layer = layer;
     return body.forward(pass, signals);
   }
