@@ -18,6 +18,8 @@ constexpr double kSecondsPerTiming = 300e-6;
 constexpr int kMostRepeats = 16;
 /// An entrant this much slower than the leader gets no further round.
 constexpr double kHopeless = 1.2;
+/// Another program's turn on the device adds up to this to a timing.
+constexpr double kSecondsOfStall = 5e-3;
 /// An idle GPU lowers its cores' clock but not its memory's, which favours the wrong entrants.
 constexpr double kSecondsToFallAsleep = 1, kSecondsToWake = 0.25;
 
@@ -49,7 +51,8 @@ int Race::repeats_for(double seconds) {
 }
 
 // A GPU's clock can change fivefold from one moment to the next. So each entrant is timed between
-// two timings of the leader, and judged by the median of its ratios to them.
+// two timings of the leader, and judged by the median of its ratios to the shorter of them. With
+// their mean, one stalled timing would spoil two rounds of the three.
 size_t Race::winner() const {
   const platform::File turn = take_turn();
   if (last_race) wake_gpu(*last_race, [&] { time(0); });
@@ -66,8 +69,10 @@ size_t Race::winner() const {
     while (ratios.size() < kRounds) {
       seconds = run(i);
       const double after = run(leader);
-      ratios.push_back(2 * seconds / (before + after));
-      if (seconds > kHopeless * std::max(before, after)) break;
+      const double excuse = ratios.empty() ? kSecondsOfStall : 0;
+      ratios.push_back(seconds / std::min(before, after));
+      if (seconds - excuse > kHopeless * std::max(before, after) && std::ranges::min(ratios) > 1)
+        break;
       before = after;
     }
     std::ranges::sort(ratios);
