@@ -40,6 +40,8 @@ void Event::wait() const {
   context_->await([&] { return context_->driver.query_event(handle_.get()); });
 }
 
+bool Event::has_finished() const { return context_->driver.query_event(handle_.get()) == kSuccess; }
+
 double Event::seconds_since(const Event& start) const {
   const Driver& driver = context_->driver;
   float milliseconds = 0;

@@ -53,6 +53,8 @@ class Event {
   explicit Event(const Context& context, Timed timed = Timed::No);
 
   void wait() const;
+  /// A failure is left for the next wait to find.
+  bool has_finished() const;
   /// Both must be timed, and finished.
   double seconds_since(const Event& start) const;
 

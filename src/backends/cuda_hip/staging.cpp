@@ -11,8 +11,9 @@ void Staging::upload(Pointer target, std::span<const std::byte> source, bool is_
   constexpr int kAlignment = 256;
   constexpr int kMostUnsplitBytes = 256 << 10;
   const Driver& driver = context_.driver;
+  stay_in_cache();
   while (!source.empty()) {
-    if (used_ == kPageBytes) turn_page();
+    if (used_ == kPageBytes) turn_to((page_ + 1) % kPages);
     Page& page = pages_[page_];
     if (!page.memory) page.memory = pin_page();
     const int64_t left = std::ssize(source);
@@ -46,11 +47,18 @@ void* Staging::pin_page() const {
   return page;
 }
 
-void Staging::turn_page() {
+// While the card keeps up, small uploads take turns in the beginnings of two pages.
+void Staging::stay_in_cache() {
+  constexpr size_t kCachedBytes = 384 << 10;
+  if (used_ < kCachedBytes) return;
+  const size_t other = page_ == 0 ? 1 : 0;
+  if (!pages_[other].copied || pages_[other].copied->has_finished()) turn_to(other);
+}
+
+void Staging::turn_to(size_t page) {
   pages_[page_].copied.emplace(context_);
-  const size_t next = (page_ + 1) % kPages;
-  if (pages_[next].copied) pages_[next].copied->wait();
-  page_ = next;
+  if (pages_[page].copied) pages_[page].copied->wait();
+  page_ = page;
   used_ = 0;
 }
 

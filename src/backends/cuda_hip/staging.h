@@ -31,7 +31,8 @@ class Staging {
   };
 
   void* pin_page() const;
-  void turn_page();
+  void stay_in_cache();
+  void turn_to(size_t page);
 
   const Context& context_;
   std::array<Page, kPages> pages_;
