@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/settings.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -33,7 +32,7 @@ std::vector<Preference> preferences(Purpose purpose, bool unified) {
 
 bool is_mapped(Purpose purpose, const Chip& chip) {
   if (purpose == Purpose::Tensors) return chip.capabilities.unified_memory;
-  return purpose != Purpose::Table || settings().enabled(Feature::UnifiedMemory);
+  return purpose != Purpose::Table || chip.maps_tables;
 }
 
 /// The memory types to try: the best one of each heap, in order.

@@ -183,6 +183,7 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
 
   bool unified = chip.device_class == DeviceClass::IntegratedGpu ||
                  chip.device_class == DeviceClass::SoftwareRasteriser;
+  chip.maps_tables = settings.enabled(Feature::UnifiedMemory);
   chip.capabilities.unified_memory = unified && settings.enabled(Feature::UnifiedMemory);
   uint64_t largest_heap = 0, all_heaps = 0;
   for (const VkMemoryHeap& heap : std::span(chip.memory.memoryHeaps, chip.memory.memoryHeapCount)) {

@@ -22,6 +22,7 @@ struct Chip {
   uint32_t queue_family = 0;
   uint32_t timestamp_bits = 0;
   bool reports_budget = false;
+  bool maps_tables = false;          // the host may write arguments into the card's own memory
   bool pins_subgroups = false;       // otherwise their width is fixed, or kernels use none
   bool reports_executables = false;  // set by tools that read pipelines' machine code
 };
