@@ -38,26 +38,25 @@ endforeach()
 
 # The whole suite. A driver compiles one kernel at a time, so it is dealt out to several processes.
 # With subgroups of 32, the kernels that use none come from the cache. Short of the exhaustive
-# run, each of the two drivers takes one shard.
+# run, Intel's runtime takes one shard, and PoCL, which compiles slower, a smaller share.
 set(shards 7)
 foreach(number RANGE 1 ${shards})
   math(EXPR index "${number} - 1")
   set(shard GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
-  set(on_pocl EXHAUSTIVE)
   set(on_intel64 EXHAUSTIVE)
   set(on_intel32 EXHAUSTIVE)
-  if(number EQUAL 1)
-    set(on_pocl "")
-  elseif(number EQUAL 4)
+  if(number EQUAL 4)
     set(on_intel64 "")
   endif()
-  opencl_run(conformance_pocl_${number} pocl conformance ${on_pocl} FILTER * ENV ${shard})
+  opencl_run(conformance_pocl_${number} pocl conformance EXHAUSTIVE FILTER * ENV ${shard})
   foreach(width 64 32)
     opencl_run(conformance_intel${width}_${number} intel conformance ${on_intel${width}} FILTER *
       ENV ${shard} ${layer} PRETEND=unvectorised ANYDNN_LIMITS=subgroup=${width})
   endforeach()
   set_tests_properties(conformance_intel32_${number} PROPERTIES DEPENDS conformance_intel64_${number})
 endforeach()
+opencl_run(conformance_pocl_share pocl conformance FILTER *
+  ENV GTEST_TOTAL_SHARDS=17 GTEST_SHARD_INDEX=1)
 
 # A sample that reaches every instruction and family of kernels.
 set(sample Faults.* Attention.ScoresPastTheRangeOfExp/float16 Cast.ToEveryType/float16

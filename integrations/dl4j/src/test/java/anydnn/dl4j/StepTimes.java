@@ -52,7 +52,7 @@ public final class StepTimes {
     for (int round = 0; round < ROUNDS; ) {
       double start = System.nanoTime() * 1e-9;
       double busyStart = cpuSeconds();
-      double compiled = compilingSeconds();
+      final double compiled = compilingSeconds();
       network.fit(Data.iterator(Collections.nCopies(steps, batch), false));
       elapsed[round] = (System.nanoTime() * 1e-9 - start) / steps;
       busy[round] = (cpuSeconds() - busyStart) / steps;
