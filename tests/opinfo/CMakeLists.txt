@@ -10,8 +10,8 @@ function(anydnn_opinfo_test name device)
 endfunction()
 
 # The drivers compile every kernel, so their shares are small.
-anydnn_opinfo_test(cpu_share cpu OPTIONS --share 0.5 --samples 12 --seed 1)
-anydnn_opinfo_test(vulkan_share vulkan OPTIONS -k test_opinfo --share 0.06 --samples 2 --seed 2)
+anydnn_opinfo_test(cpu_share cpu OPTIONS --share 0.3 --samples 12 --seed 1)
+anydnn_opinfo_test(vulkan_share vulkan OPTIONS -k test_opinfo --share 0.03 --samples 2 --seed 2)
 anydnn_opinfo_test(opencl_share opencl OPTIONS -k test_opinfo --share 0.02 --samples 1 --seed 3)
 anydnn_opinfo_test(cpu cpu EXHAUSTIVE)
 anydnn_opinfo_test(vulkan vulkan EXHAUSTIVE OPTIONS --samples 3)
