@@ -64,10 +64,12 @@ def time_trainer(name: str, model: anydnn.mxnet.Model, loss: Any) -> None:
     report(label, lambda: trainer.step(*batch), device.synchronize, steps_for(device))
 
 
-def time_gluon(name: str, label: str, hybridize: Callable[[Any], object]) -> None:
+def time_gluon(
+    name: str, label: str, hybridize: Callable[[Any], object], loss: Any, steps: int
+) -> None:
     import mxnet as mx
 
-    block, loss = make_block(name), mx.gluon.loss.SoftmaxCrossEntropyLoss()
+    block = make_block(name)
     hybridize(block)
     loss.hybridize()
     trainer = mx.gluon.Trainer(block.collect_params(), "sgd", SGD)
@@ -79,17 +81,21 @@ def time_gluon(name: str, label: str, hybridize: Callable[[Any], object]) -> Non
         losses.backward()
         trainer.step(len(x))
 
-    report(f"{name} {label}", step, mx.nd.waitall, 2)
+    report(f"{name} {label}", step, mx.nd.waitall, steps)
 
 
 def main() -> None:
     from mxnet import gluon
 
+    gluons = gluon.loss.SoftmaxCrossEntropyLoss
+    scripts = type("Loss", (gluons,), {})  # a script's own class of loss stays on the host
+    hybridize, steps = anydnn.mxnet.hybridize, steps_for(anydnn.Device())
     for name in SHAPES:
-        time_gluon(name, "on MXNet's CPU", lambda block: block.hybridize(static_alloc=True))
-        time_gluon(name, "with anydnn's hybridize", anydnn.mxnet.hybridize)
+        time_gluon(name, "on MXNet's CPU", lambda b: b.hybridize(static_alloc=True), gluons(), 2)
+        time_gluon(name, "with anydnn's hybridize", hybridize, gluons(), steps)
+        time_gluon(name, "with hybridize and a loss on the host", hybridize, scripts(), steps)
         model = anydnn.mxnet.Model.from_block(make_block(name), make_batch(name)[0])
-        time_trainer(name, model, gluon.loss.SoftmaxCrossEntropyLoss())
+        time_trainer(name, model, gluons())
 
 
 if __name__ == "__main__":

@@ -39,10 +39,20 @@ DTypeLike: TypeAlias = DType | str | type | np.dtype[Any]
 DeviceLike: TypeAlias = Device | str | None
 Integers: TypeAlias = int | Sequence[int]
 
+# Calling an enum, and asking NumPy for a type's name, each take longer than recording an operation.
+DTYPES = tuple(DType)
+NUMPY_TYPES: dict[DType, np.dtype[Any]] = {
+    dtype: np.dtype(dtype.name) for dtype in DType if dtype is not DType.bfloat16
+}
+_FROM_NUMPY = {numpy_type: dtype for dtype, numpy_type in NUMPY_TYPES.items()}
+_SEQUENCES = (tuple, list, np.ndarray, Sequence)
+
 
 def as_dtype(given: DTypeLike) -> DType:
     if isinstance(given, DType):
         return given
+    if isinstance(given, np.dtype) and given in _FROM_NUMPY:
+        return _FROM_NUMPY[given]
     if given is None:  # which NumPy would read as float64
         raise TypeError("expected an element type, got None")
     name = given if isinstance(given, str) else np.dtype(given).name
@@ -64,7 +74,7 @@ def as_device(given: DeviceLike) -> Device:
 def as_integers(given: Integers | None) -> Sequence[int]:
     if given is None:
         return ()
-    return tuple(given) if isinstance(given, Sequence | np.ndarray) else (given,)
+    return tuple(given) if isinstance(given, _SEQUENCES) else (given,)
 
 
 def as_spread_integers(given: Sequence[Integers]) -> Sequence[Integers]:

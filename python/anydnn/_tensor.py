@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anydnn import _core, _functions, _indexing, _operations as ops
-from anydnn._arguments import DeviceLike, DType, DTypeLike, as_device, as_dtype, host_type
+from anydnn._arguments import (
+    DTYPES,
+    NUMPY_TYPES,
+    DeviceLike,
+    DType,
+    DTypeLike,
+    as_device,
+    as_dtype,
+    host_type,
+)
 from anydnn.errors import InvalidArgumentError
 
 _DLPACK_VERSION = (1, 0)
@@ -43,7 +52,7 @@ class Tensor(ops.Methods):
 
     @property
     def dtype(self) -> DType:
-        return DType(self._dtype)
+        return DTYPES[self._dtype]
 
     @property
     def T(self) -> Tensor:
@@ -76,7 +85,7 @@ class Tensor(ops.Methods):
     def numpy(self) -> NDArray[Any]:
         """A copy of the values. bfloat16 comes as float32."""
         dtype = host_type(self.dtype)
-        array = np.empty(self.shape, dtype.name)
+        array = np.empty(self.shape, NUMPY_TYPES[dtype])
         self._read(dtype, array)
         return array
 
@@ -208,8 +217,10 @@ def tensor(
         data, dtype = array, DType.float32 if from_python else array.dtype
     dtype = as_dtype(dtype)
     stored = host_type(dtype)
-    array = np.asarray(data, stored.name, order="C")
-    result = _core.from_host(array, stored, as_device(device)).to(dtype)
+    array = np.asarray(data, NUMPY_TYPES[stored], order="C")
+    result = _core.from_host(array, stored, as_device(device))
+    if stored is not dtype:
+        result = result.cast(dtype)
     return result.requires_grad_() if requires_grad else result
 
 

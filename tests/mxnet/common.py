@@ -2,9 +2,12 @@
 
 import mxnet as mx
 import numpy as np
+from mxnet import gluon
 from mxnet.gluon import nn
 
 import anydnn.mxnet
+
+LOSS = gluon.loss.SoftmaxCrossEntropyLoss()
 
 
 def noise(*shape):
@@ -72,6 +75,23 @@ def weights_of(block):
 def set_weights(block, weights):
     for name, parameter in block.collect_params().items():
         parameter.set_data(weights[name])
+
+
+def train_with_gluon(block, batches, optimizer, options):
+    trainer = gluon.Trainer(block.collect_params(), optimizer, options)
+    for x, y in batches:
+        with mx.autograd.record():
+            loss = LOSS(block(x), y)
+        loss.backward()
+        trainer.step(len(x))
+    return weights_of(block), loss.mean().asscalar()
+
+
+def assert_same_changes(actual, expected, start):
+    """With no updates, every change would be off by all of its size."""
+    for name in expected:
+        assert_close(actual[name] - start[name], expected[name] - start[name], 1e-4, name, 1e-2)
+    assert max((expected[name] - start[name]).abs().max().asscalar() for name in start) > 1e-2
 
 
 def one_pass(block, inputs):

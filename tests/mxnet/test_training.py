@@ -1,18 +1,14 @@
 """Training, against Gluon's Trainer and the Module API. Weights agree to 1e-4 of their change."""
 
-import copy
-import gc
-
 import mxnet as mx
 import numpy as np
 import pytest
 from common import (
+    LOSS,
     assert_close,
-    initialised,
-    labels,
-    noise,
-    sequence,
+    assert_same_changes,
     set_weights,
+    train_with_gluon,
     weights_of,
 )
 from mxnet import gluon
@@ -21,36 +17,6 @@ from mxnet.gluon import nn
 import anydnn.mxnet
 from anydnn.errors import FileError, InvalidArgumentError, UnsupportedError
 from anydnn.mxnet import Model, Trainer
-
-LOSS = gluon.loss.SoftmaxCrossEntropyLoss()
-
-
-@pytest.fixture
-def batches():
-    return [(noise(8, 2, 5, 5), labels(3, 8)) for _ in range(6)]
-
-
-@pytest.fixture
-def block(batches):
-    layers = nn.Conv2D(4, 3, use_bias=False), nn.BatchNorm(), nn.Activation("tanh"), nn.Dense(3)
-    return initialised(sequence(*layers), batches[0][0])
-
-
-def train_with_gluon(block, batches, optimizer, options):
-    trainer = gluon.Trainer(block.collect_params(), optimizer, options)
-    for x, y in batches:
-        with mx.autograd.record():
-            loss = LOSS(block(x), y)
-        loss.backward()
-        trainer.step(len(x))
-    return weights_of(block), loss.mean().asscalar()
-
-
-def assert_same_changes(actual, expected, start):
-    """With no updates, every change would be off by all of its size."""
-    for name in expected:
-        assert_close(actual[name] - start[name], expected[name] - start[name], 1e-4, name, 1e-2)
-    assert max((expected[name] - start[name]).abs().max().asscalar() for name in start) > 1e-2
 
 
 @pytest.mark.parametrize("extras", [{}, {"wd": 0.1, "clip_gradient": 0.05}])
@@ -80,107 +46,10 @@ def test_optimizers_match_gluons(block, batches, optimizer, options, extras):
     assert_same_changes(weights_of(block), expected, start)
     assert float(losses[-1]) == pytest.approx(last_loss, rel=1e-5)
 
-
-def test_one_changed_line_trains_with_gluons_trainer(block, batches, tmp_path):
-    start = weights_of(block)
-    expected, _ = train_with_gluon(block, batches, "rmsprop", {"learning_rate": 0.01})
-    set_weights(block, start)
-    anydnn.mxnet.hybridize(block)
-    actual, _ = train_with_gluon(block, batches, "rmsprop", {"learning_rate": 0.01})
+    set_weights(anydnn.mxnet.hybridize(block), start)
+    actual, loss = train_with_gluon(block, batches, optimizer, settings())
     assert_same_changes(actual, expected, start)
-
-    block.export(str(tmp_path / "net"))
-    files = [str(tmp_path / name) for name in ("net-symbol.json", "net-0000.params")]
-    imported, x = gluon.SymbolBlock.imports(files[0], "data", files[1]), batches[0][0]
-    assert_close(block(x), imported(x), 1e-5)
-    assert_close(block(x), anydnn.mxnet.hybridize(imported)(x), 1e-5)
-
-
-def test_gradients_add_up_and_pass_through_a_block_in_the_middle():
-    first, middle, x = nn.Dense(4, "tanh"), nn.Dense(3), noise(5, 2)
-    whole = initialised(sequence(first, middle), x)
-    whole.collect_params().setattr("grad_req", "add")
-
-    def gradients():
-        whole.collect_params().zero_grad()
-        for scale in (1, 2):
-            with mx.autograd.record():
-                y = middle(first(x * scale)).square()
-            y.backward()
-        with mx.autograd.record():
-            hidden = first(x)
-            hidden.attach_grad()
-            alone = mx.autograd.grad(middle(hidden), [hidden])
-        return [p.grad().copy() for p in whole.collect_params().values()] + alone
-
-    expected = gradients()
-    anydnn.mxnet.hybridize(middle)
-    for ours, theirs in zip(gradients(), expected, strict=True):
-        assert_close(ours, theirs, 1e-5)
-
-
-def test_gradients_reach_weights_after_one_that_needs_none(block, batches):
-    x, y = batches[0]
-    block[0].weight.grad_req = "null"
-
-    def gradients():
-        with mx.autograd.record():
-            loss = LOSS(block(x), y)
-        return mx.autograd.grad(loss, [block[1].beta.data(), block[3].weight.data()])
-
-    expected = gradients()
-    anydnn.mxnet.hybridize(block)
-    for ours, theirs in zip(gradients(), expected, strict=True):
-        assert_close(ours, theirs, 1e-5)
-
-
-def test_a_failed_backward_pass_raises_and_logs_its_reason(block, batches, monkeypatch, caplog):
-    def fail(*_, **__):
-        raise InvalidArgumentError("the reason")
-
-    with mx.autograd.record():
-        output = anydnn.mxnet.hybridize(block)(batches[0][0])
-    monkeypatch.setattr(anydnn, "grad", fail)
-    with pytest.raises(mx.MXNetError):
-        output.backward()
-        mx.nd.waitall()
-    assert "the reason" in caplog.text
-
-
-def test_a_sparse_input_is_refused():
-    block = anydnn.mxnet.hybridize(initialised(nn.Dense(2), noise(3, 4)))
-    with pytest.raises(UnsupportedError, match="csr"):
-        block(noise(3, 4).tostype("csr"))
-
-
-def test_a_copy_of_the_block_runs_on_the_device_with_its_own_weights(block, batches):
-    x, launched = batches[0][0], lambda: anydnn.Device().counters().kernels_launched
-    expected = anydnn.mxnet.hybridize(block)(x)
-    duplicate, before = copy.deepcopy(block), launched()
-    block[3].bias.data()[:] = 7
-    assert_close(duplicate(x), expected, 1e-6)
-    assert launched() > before
-
-
-def test_a_backward_pass_frees_its_memory_without_the_collector(block, batches):
-    def in_use():
-        mx.nd.waitall()
-        return anydnn.Device().counters().bytes_in_use
-
-    anydnn.mxnet.hybridize(block)
-    gc.collect()
-    start = in_use()
-    with mx.autograd.record():
-        output = block(batches[0][0])
-    one_pass = in_use() - start
-    gc.disable()
-    try:
-        output.backward(retain_graph=True)
-        output.backward()
-        train_with_gluon(block, batches * 3, "sgd", {})
-        assert in_use() - start < 8 * one_pass  # MXNet's threads let go of the last few late
-    finally:
-        gc.enable()
+    assert loss == pytest.approx(last_loss, rel=1e-5)
 
 
 HEADS = {

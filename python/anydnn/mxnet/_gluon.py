@@ -5,24 +5,18 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 import anydnn
 from anydnn import Tensor
 from anydnn._arguments import DeviceLike, as_device
 from anydnn.errors import InvalidArgumentError, UnsupportedError
-from anydnn.mxnet import _native
-from anydnn.mxnet._program import Program
-from anydnn.mxnet._symbol import Symbol
 
 Block = TypeVar("Block")
 
 
 def hybridize(block: Block, device: DeviceLike = None) -> Block:
-    """In place of `block.hybridize()`: the block's forward and backward passes run on `device`.
+    """In place of `block.hybridize()`: the block runs and trains on `device`.
 
-    The rest of the script stays as it is, so the weights cross to the device in every call.
+    The rest of the script stays as it is. Arrays come to the host when it needs them there.
     """
     name, gluon_block = as_device(device).id, _checked(block)
     gluon_block.hybridize()
@@ -32,9 +26,12 @@ def hybridize(block: Block, device: DeviceLike = None) -> Block:
 
 
 def _build_cache(block: Any, device_name: str, *arguments: Any) -> None:
+    from anydnn.mxnet import _hybrid
+
     type(block)._build_cache(block, *arguments)
     block._cached_op = None  # so that a refusal comes again in the next call
-    block._cached_op = _DeviceOp(block, anydnn.Device(device_name))
+    _hybrid.install()
+    block._cached_op = _hybrid.DeviceOp(block._cached_graph[1], block, anydnn.Device(device_name))
 
 
 def trace(block: Any, example: Sequence[Any]) -> tuple[str, list[str], dict[str, Any]]:
@@ -73,14 +70,8 @@ def set_parameters(block: Any, tensors: Mapping[str, Tensor]) -> None:
 
     parameters = block.collect_params()
     for name, tensor in tensors.items():
-        parameters[name].set_data(as_ndarray(tensor, mx.cpu()))
-
-
-def as_ndarray(tensor: Tensor, context: Any) -> Any:
-    import mxnet as mx
-
-    values = tensor.numpy()
-    return mx.nd.array(values, context, values.dtype)
+        values = tensor.numpy()
+        parameters[name].set_data(mx.nd.array(values, mx.cpu(), values.dtype))
 
 
 def _checked(block: Any) -> Any:
@@ -101,84 +92,3 @@ def _flattened(values: Iterable[Any]) -> Iterable[Any]:
             yield from _flattened(value)
         elif value is not None:
             yield value
-
-
-class _DeviceOp:
-    """Takes the place of the CachedOp through which a hybridised block runs its graph."""
-
-    def __init__(self, block: Any, device: anydnn.Device) -> None:
-        graph = block._cached_graph[1]
-        symbol = Symbol(graph.tojson(), block.name)
-        self._names = graph.list_inputs()
-        self._parameters = block.collect_params()
-        self._device = device
-        self._programs = {mode: Program(symbol, device, mode) for mode in (False, True)}
-
-    def __deepcopy__(self, memo: object) -> None:
-        """A copy of the block builds its own."""
-
-    def _register_op_hook(self, *_: object) -> None:
-        raise UnsupportedError("register_op_hook is not supported")
-
-    def __call__(self, *arrays: Any) -> Any:
-        import mxnet as mx
-
-        training, recording = mx.autograd.is_training(), mx.autograd.is_recording()
-        program = self._programs[training]
-        if program.losses and (training or recording):
-            raise UnsupportedError(f"{program.losses[0].operator} needs anydnn.mxnet.Trainer")
-        named = dict(zip(self._names, arrays))
-        variables = {name: self._upload(name, array, program) for name, array in named.items()}
-        tracked = [name for name in named if recording and self._needs_gradient(name, named[name])]
-        leaves = [variables[name].requires_grad_() for name in tracked]
-        results = program.run(variables)
-
-        outputs = [as_ndarray(result, arrays[0].context) for result in results]
-        with mx.autograd.pause():
-            for name in program.statistics if training else ():
-                named[name][:] = variables[name].numpy()
-        if tracked:
-            backward = functools.partial(_backward, results, leaves)
-            _native.record([named[name] for name in tracked], outputs, backward)
-        return outputs
-
-    def _upload(self, name: str, array: Any, program: Program) -> Tensor:
-        return program.laid_out(name, anydnn.tensor(_native.memory_of(array), device=self._device))
-
-    def _needs_gradient(self, name: str, array: Any) -> bool:
-        import mxnet as mx
-
-        if np.dtype(array.dtype).kind != "f":
-            return False
-        if name in self._parameters.keys():  # noqa: SIM118 (it is no mapping)
-            return bool(self._parameters[name].grad_req != "null")
-        try:
-            mx.autograd.get_symbol(array)  # the only way to ask whether autograd knows it
-        except mx.MXNetError:
-            return False
-        return True
-
-
-def _backward(
-    results: list[Tensor],
-    leaves: list[Tensor],
-    result_gradients: list[NDArray[Any]],
-    places: list[_native.Place | None],
-) -> None:
-    wanted = [(leaf, place) for leaf, place in zip(leaves, places) if place is not None]
-    pairs = [(y, dy) for y, dy in zip(results, result_gradients) if y.requires_grad]
-    found: Sequence[Tensor | None] = [None] * len(wanted)
-    if pairs and wanted:
-        outputs = [y for y, _ in pairs]
-        weights = [anydnn.tensor(dy, device=y.device) for y, dy in pairs]
-        found = anydnn.grad(outputs, [leaf for leaf, _ in wanted], weights, retain_graph=True)
-    # Everything is recorded before the first read, so that it all runs as one plan.
-    totals = []
-    for (leaf, place), gradient in zip(wanted, found):
-        total = anydnn.zeros_like(leaf) if gradient is None else gradient
-        if place.adds:
-            total = anydnn.tensor(place.memory, device=leaf.device) + total
-        totals.append(total.contiguous())
-    del found
-    for (leaf, place), total in zip(wanted, totals):
-        total._read(leaf.dtype, place.memory)

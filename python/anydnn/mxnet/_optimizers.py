@@ -1,10 +1,15 @@
 """MXNet's optimisers, under its names for their options. The rules are the library's."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import anydnn
-from anydnn import Operation, Tensor
+from anydnn import Operation, Tensor, _core
+
+# Takes a weight, its gradient, its state, its rate and decay, and the number of its step, from 1.
+Update: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor], float, float, int], None]
 
 
 @dataclass
@@ -16,12 +21,39 @@ class Optimizer:
     rule: ClassVar[Operation]
     fractions: ClassVar[tuple[str, ...]] = ()  # the options that must be less than 1
 
-    def new_state(self, weight: Tensor) -> list[Tensor]:
-        raise NotImplementedError
+    @property
+    def state_size(self) -> int:
+        """The number of tensors that it keeps for a weight. They start as zeros."""
+        return 1
 
     def settings(self, step: int, device: anydnn.Device) -> tuple[object, ...]:
-        """What the rule takes after the state, in a step. The first is step 1."""
+        """What the rule takes after the state."""
         raise NotImplementedError
+
+    @contextmanager
+    def step(self, rescale: float = 1.0) -> Iterator[Update]:
+        """If a gradient is lost for lack of memory, none of the updates changes a weight."""
+        rule, limit, settings = self.rule.outputs, self.clip_gradient, {}
+
+        def update(
+            weight: Tensor,
+            gradient: Tensor,
+            state: Sequence[Tensor],
+            lr: float,
+            wd: float,
+            step: int,
+        ) -> None:
+            key = step, weight.device
+            if key not in settings:
+                settings[key] = self.settings(*key)
+            rule(weight, gradient, None, lr, wd, rescale, limit, *state, *settings[key])
+
+        _core.begin_step()
+        try:
+            with anydnn.no_grad():
+                yield update
+        finally:
+            _core.end_step()
 
 
 @dataclass
@@ -32,8 +64,9 @@ class Sgd(Optimizer):
     fractions = ("momentum",)
     nesterov: ClassVar[bool] = False
 
-    def new_state(self, weight: Tensor) -> list[Tensor]:
-        return [anydnn.zeros_like(weight)] if self.momentum else []
+    @property
+    def state_size(self) -> int:
+        return 1 if self.momentum else 0
 
     def settings(self, step: int, device: anydnn.Device) -> tuple[object, ...]:
         no_velocity = () if self.momentum else (None,)
@@ -54,8 +87,9 @@ class Adam(Optimizer):
     rule = Operation("mxnet_adam_step_")
     fractions = ("beta1", "beta2")
 
-    def new_state(self, weight: Tensor) -> list[Tensor]:
-        return [anydnn.zeros_like(weight), anydnn.zeros_like(weight)]
+    @property
+    def state_size(self) -> int:
+        return 2
 
     def settings(self, step: int, device: anydnn.Device) -> tuple[object, ...]:
         count = anydnn.full((), float(step), device=device)
@@ -68,9 +102,6 @@ class AdaGrad(Optimizer):
     eps: float = 1e-7
 
     rule = Operation("mxnet_adagrad_step_")
-
-    def new_state(self, weight: Tensor) -> list[Tensor]:
-        return [anydnn.zeros_like(weight)]
 
     def settings(self, step: int, device: anydnn.Device) -> tuple[object, ...]:
         return (self.eps,)

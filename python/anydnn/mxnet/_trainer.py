@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import anydnn
-from anydnn import Tensor, _core
+from anydnn import Tensor
 from anydnn.errors import FileError, InvalidArgumentError, UnsupportedError
 from anydnn.mxnet._files import PathLike
 from anydnn.mxnet._model import Model, as_tensor
@@ -49,7 +49,10 @@ class Trainer:
         if not self._weights:
             raise InvalidArgumentError("the model has no parameter that requires a gradient")
         with anydnn.no_grad():
-            self._states = {name: self._optimizer.new_state(w) for name, w in self._weights.items()}
+            self._states = {
+                name: [anydnn.zeros_like(weight) for _ in range(self._optimizer.state_size)]
+                for name, weight in self._weights.items()
+            }
 
     @property
     def learning_rate(self) -> float:
@@ -103,24 +106,17 @@ class Trainer:
         gradients = anydnn.grad(total, list(self._weights.values()))
 
         self.steps += 1
-        rate = self.learning_rate
-        _core.begin_step()  # if a gradient is lost for lack of memory, no weight changes
-        try:
-            with anydnn.no_grad():
-                self._update(gradients, rate)
-        finally:
-            _core.end_step()
+        self._update(gradients, self.learning_rate)
         return total.detach()
 
     def _update(self, gradients: Sequence[Tensor | None], rate: float) -> None:
         optimizer, model = self._optimizer, self._model
-        settings = optimizer.settings(self.steps, model.device)
-        for (name, weight), gradient in zip(self._weights.items(), gradients):
-            if gradient is None:  # as for a fixed gamma, which MXNet still decays
-                gradient = anydnn.zeros_like(weight)
-            lr, wd = rate * model.lr_mult[name], optimizer.wd * model.wd_mult[name]
-            limit, state = optimizer.clip_gradient, self._states[name]
-            optimizer.rule.outputs(weight, gradient, None, lr, wd, limit, *state, *settings)
+        with optimizer.step() as update:
+            for (name, weight), gradient in zip(self._weights.items(), gradients):
+                if gradient is None:  # as for a fixed gamma, which MXNet still decays
+                    gradient = anydnn.zeros_like(weight)
+                lr, wd = rate * model.lr_mult[name], optimizer.wd * model.wd_mult[name]
+                update(weight, gradient, self._states[name], lr, wd, self.steps)
 
     def _state_tensors(self) -> dict[str, Tensor]:
         states = self._states.items()

@@ -130,48 +130,52 @@ std::vector<Tensor> adagrad(const Arguments& call) {
   return update.finish(update.parameter() - change * update.rate());
 }
 
-// MXNet's rules. After the weight decay each takes a limit for the gradient's elements, or 0.
+// MXNet's rules. After the weight decay each takes a factor for the gradient, and a limit for its
+// elements or 0.
 
-Array clipped(const Array& gradient, double limit) {
+Array mxnet_gradient(const Update& update, const Arguments& call, bool with_decay) {
+  const Array scaled = update.gradient(false) * call.real(5);
+  const Array gradient = with_decay ? update.decayed(scaled) : scaled;
+  const double limit = call.real(6);
   return limit > 0 ? min(max(gradient, -limit), limit) : gradient;
 }
 
-/// The velocity sums steps that the rate has already scaled.
+/// The velocity sums the changes to the parameter, as MXNet's own state does.
 std::vector<Tensor> mxnet_sgd(const Arguments& call) {
   const Update update(call);
   const Array before = update.parameter();
-  const Array step = update.decayed(clipped(update.gradient(false), call.real(5))) * update.rate();
-  if (!call.has(6)) return update.finish(before - step);
+  const Array step = update.decayed(mxnet_gradient(update, call, false)) * update.rate();
+  if (!call.has(7)) return update.finish(before - step);
 
-  const Array& velocity = update.writable(6);
-  const Array next = velocity * call.real(7) + step;
-  const bool nesterov = call.flag(8);
-  const Array change = nesterov ? step + next * call.real(7) : next;
+  const Array& velocity = update.writable(7);
+  const Array next = velocity * call.real(8) - step;
+  const bool nesterov = call.flag(9);
+  const Array change = nesterov ? next * call.real(8) - step : next;
   // Nesterov's velocity takes the decay of the new parameter, in place of the old one's.
   update.store(velocity, nesterov && update.weight_decay() != 0
                              ? next - change * update.weight_decay() * update.rate()
                              : next);
-  return update.finish(before - change);
+  return update.finish(before + change);
 }
 
 /// Only this one clips the decay too. Its epsilon is not corrected for bias.
 std::vector<Tensor> mxnet_adam(const Arguments& call) {
   const Update update(call);
-  const Array &mean = update.writable(6), &mean_square = update.writable(7);
-  const Array scale = update.number(10), gradient = clipped(update.gradient(true), call.real(5));
+  const Array &mean = update.writable(7), &mean_square = update.writable(8);
+  const Array scale = update.number(11), gradient = mxnet_gradient(update, call, true);
   const auto [first, second] =
-      advance_moments(update, mean, mean_square, gradient, call.real(8), call.real(9));
-  const Array change = first / (sqrt(second) + call.real(11)) * scale;
+      advance_moments(update, mean, mean_square, gradient, call.real(9), call.real(10));
+  const Array change = first / (sqrt(second) + call.real(12)) * scale;
   return update.finish(update.parameter() - change * update.rate());
 }
 
 /// Epsilon goes under the root, and the decay stays out of the total.
 std::vector<Tensor> mxnet_adagrad(const Arguments& call) {
   const Update update(call);
-  const Array& total = update.writable(6);
-  const Array gradient = clipped(update.gradient(false), call.real(5));
+  const Array& total = update.writable(7);
+  const Array gradient = mxnet_gradient(update, call, false);
   const Array next = total + square(gradient);
-  const Array change = update.decayed(gradient / sqrt(next + call.real(7)));
+  const Array change = update.decayed(gradient / sqrt(next + call.real(8)));
   update.store(total, next);
   return update.finish(update.parameter() - change * update.rate());
 }
@@ -179,16 +183,18 @@ std::vector<Tensor> mxnet_adagrad(const Arguments& call) {
 const Operation kMxnetSgd({
     .name = "mxnet_sgd_step_",
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
-                 "real weight_decay, real limit, tensor? velocity, real momentum, bool nesterov ->",
+                 "real weight_decay, real rescale, real limit, tensor? velocity, real momentum, "
+                 "bool nesterov ->",
     .differentiable_outputs = 0,
     .compose = mxnet_sgd,
 });
 
 const Operation kMxnetAdam({
     .name = "mxnet_adam_step_",
-    .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
-                 "real weight_decay, real limit, tensor mean, tensor mean_square, real beta1, "
-                 "real beta2, tensor scale, real eps ->",
+    .signature =
+        "tensor parameter, tensor gradient, tensor? skip, operand rate, "
+        "real weight_decay, real rescale, real limit, tensor mean, tensor mean_square, real beta1, "
+        "real beta2, tensor scale, real eps ->",
     .differentiable_outputs = 0,
     .compose = mxnet_adam,
 });
@@ -196,7 +202,7 @@ const Operation kMxnetAdam({
 const Operation kMxnetAdagrad({
     .name = "mxnet_adagrad_step_",
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
-                 "real weight_decay, real limit, tensor total_square, real eps ->",
+                 "real weight_decay, real rescale, real limit, tensor total_square, real eps ->",
     .differentiable_outputs = 0,
     .compose = mxnet_adagrad,
 });

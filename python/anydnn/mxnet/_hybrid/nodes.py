@@ -1,7 +1,7 @@
-"""The memory of NDArrays, and nodes of MXNet's autograd, through MXNet's C interface.
+"""Nodes of MXNet's autograd, through its C interface.
 
-Its Python classes would copy every weight and gradient several times. `autograd.Function` also
-drops all gradients after an input that needs none, and ignores grad_req='add'.
+`autograd.Function` would copy every gradient. It also drops all gradients after an input that needs
+none, and ignores grad_req='add'.
 """
 
 import ctypes
@@ -12,10 +12,8 @@ from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_int, c_void_p
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from anydnn.errors import UnsupportedError
+import mxnet as mx
+from mxnet.base import _LIB, MXCallbackList, c_handle_array, check_call
 
 _NOT_WANTED, _ADDED = 0, 3  # of MXNet's OpReqType
 
@@ -23,40 +21,21 @@ _NOT_WANTED, _ADDED = 0, 3  # of MXNet's OpReqType
 class Place(NamedTuple):
     """Where a gradient is to be written, or added."""
 
-    memory: NDArray[Any]
+    array: Any
     adds: bool
 
 
 # Takes the outputs' gradients, and a place for each input's if that is wanted.
-Backward: TypeAlias = Callable[[list[NDArray[Any]], list[Place | None]], None]
-
-
-def memory_of(array: Any) -> NDArray[Any]:
-    """An NDArray's own elements, once they are computed. The caller keeps the NDArray alive."""
-    from mxnet.base import _LIB, check_call
-
-    if array.stype != "default":
-        raise UnsupportedError(f"sparse arrays ({array.stype}) are not supported")
-    if not array.context.device_type.startswith("cpu"):
-        raise UnsupportedError(f"an array lies on {array.context}; keep them all on mx.cpu()")
-    array.wait_to_read()
-    address, dtype = c_void_p(), np.dtype(array.dtype)
-    check_call(_LIB.MXNDArrayGetData(array.handle, ctypes.byref(address)))
-    memory = (ctypes.c_char * (array.size * dtype.itemsize)).from_address(address.value or 0)
-    return np.frombuffer(memory, dtype).reshape(array.shape)
+Backward: TypeAlias = Callable[[list[Any], list[Place | None]], None]
 
 
 def record(inputs: Sequence[Any], outputs: Sequence[Any], backward: Backward) -> None:
     """Tells autograd that the outputs come from the inputs. One of MXNet's threads runs `backward`,
     which is let go of as soon as no backward pass can come."""
-    from mxnet.base import _LIB, c_handle_array, check_call
-
     callbacks = ctypes.byref(_nodes().add(backward))
-    check_call(
-        _LIB.MXCustomFunctionRecord(
-            len(inputs), c_handle_array(inputs), len(outputs), c_handle_array(outputs), callbacks
-        )
-    )
+    arguments = len(inputs), c_handle_array(inputs), len(outputs), c_handle_array(outputs)
+    with mx.autograd.record():
+        check_call(_LIB.MXCustomFunctionRecord(*arguments, callbacks))
 
 
 class _Nodes:
@@ -74,8 +53,6 @@ class _Nodes:
         self._functions = (any_function * 2)(*(ctypes.cast(f, any_function) for f in functions))
 
     def add(self, backward: Backward) -> Any:
-        from mxnet.base import MXCallbackList
-
         key = next(self._keys)
         callbacks = MXCallbackList(2, self._functions, (c_void_p * 2)(key, key))
         self._entries[key] = backward, callbacks
@@ -84,15 +61,13 @@ class _Nodes:
     def _run(
         self, outputs: int, inputs: int, handles: Any, requests: Any, _: int, key: int
     ) -> bool:
-        import mxnet as mx
-
         try:
             arrays = [mx.nd.NDArray(c_void_p(handle)) for handle in handles[: outputs + inputs]]
             places = [
-                None if request == _NOT_WANTED else Place(memory_of(array), request == _ADDED)
+                None if request == _NOT_WANTED else Place(array, request == _ADDED)
                 for array, request in zip(arrays[outputs:], requests[:inputs])
             ]
-            self._entries[key][0]([memory_of(array) for array in arrays[:outputs]], places)
+            self._entries[key][0](arrays[:outputs], places)
         except Exception:  # MXNet raises an error of its own, which has no room for the reason
             logging.getLogger("anydnn").exception("a backward pass has failed")
             return False

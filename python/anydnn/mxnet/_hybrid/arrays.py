@@ -1,0 +1,117 @@
+"""NDArrays whose values lie on a device.
+
+MXNet reaches an array's memory only through its `handle`. So asking a DeviceArray for that brings
+its values to the host, and makes it a plain NDArray again.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import mxnet as mx
+from numpy.typing import NDArray
+
+import anydnn
+from anydnn import Device, Tensor
+from anydnn.mxnet._hybrid import native
+
+
+class Mirror:
+    """What a DeviceArray has in place of a handle."""
+
+    shape: tuple[int, ...]
+    dtype: type
+    context: Any
+
+    def values(self) -> Tensor:
+        raise NotImplementedError
+
+    def to_host(self) -> Any:
+        """A plain NDArray with the values, whose handle the DeviceArray then takes."""
+        raise NotImplementedError
+
+    def backward(self, retain_graph: bool) -> bool:
+        """Runs a backward pass from here, if that needs nothing of MXNet's."""
+        return False
+
+    def reduced(self, function: Callable[[Tensor], Tensor]) -> "DeviceArray | None":
+        """The sum or mean of all elements, if that needs nothing of MXNet's."""
+        return None
+
+    def has_fresh_gradient(self) -> bool:
+        return False
+
+    def set_fresh_gradient(self, is_fresh: bool) -> None:
+        raise NotImplementedError
+
+
+class DeviceArray(mx.nd.NDArray):  # type: ignore[misc]
+    __slots__ = ()  # so that an NDArray can become one in place, for all who hold it
+    mirror = mx.nd.NDArray.handle  # the same slot
+
+    @property
+    def handle(self) -> Any:
+        host = self.mirror.to_host()
+        self.mirror, self.__class__, host.handle = host.handle, mx.nd.NDArray, None
+        return self.handle
+
+    def __del__(self) -> None:
+        """There is no handle to free."""
+
+    shape = property(lambda self: self.mirror.shape)
+    dtype = property(lambda self: self.mirror.dtype)
+    context = ctx = property(lambda self: self.mirror.context)
+    stype = "default"
+    _fresh_grad = property(
+        lambda self: self.mirror.has_fresh_gradient(),
+        lambda self, is_fresh: self.mirror.set_fresh_gradient(is_fresh),
+    )
+
+    def asnumpy(self) -> NDArray[Any]:
+        tensor: Tensor = self.mirror.values()
+        return tensor.numpy()
+
+    def wait_to_read(self) -> None:
+        self.mirror.values().device.synchronize()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        release(self, value)  # MXNet's asks that the two be of one class
+        self[key] = value
+
+    def sum(self, *arguments: Any, **named: Any) -> Any:
+        result = None if arguments or named else self.mirror.reduced(anydnn.sum)
+        return super().sum(*arguments, **named) if result is None else result
+
+    def mean(self, *arguments: Any, **named: Any) -> Any:
+        result = None if arguments or named else self.mirror.reduced(anydnn.mean)
+        return super().mean(*arguments, **named) if result is None else result
+
+    def backward(
+        self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True
+    ) -> None:
+        if out_grad is not None or not self.mirror.backward(bool(retain_graph)):
+            super().backward(out_grad, retain_graph, train_mode)
+
+
+def new_array(mirror: Mirror) -> DeviceArray:
+    array: DeviceArray = object.__new__(DeviceArray)
+    array.mirror, array.writable = mirror, True
+    return array
+
+
+def mirror_of(array: Any) -> Any:
+    return array.mirror if type(array) is DeviceArray else None
+
+
+def release(*arrays: Any) -> None:
+    """Makes plain NDArrays of any DeviceArrays."""
+    for array in arrays:
+        if type(array) is DeviceArray:
+            _ = array.handle
+
+
+def upload(array: Any, device: Device) -> Tensor:
+    return anydnn.tensor(native.memory_of(array), device=device)
+
+
+def download(tensor: Tensor, array: Any) -> None:
+    tensor._read(tensor.dtype, native.memory_of(array))
