@@ -81,6 +81,7 @@ void bind_devices(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_recordings(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_platform(nb::module_& module);
 

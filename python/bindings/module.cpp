@@ -145,6 +145,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_tensors(module);
   bind_dlpack(module);
   bind_operations(module);
+  bind_recordings(module);
   bind_training(module);
   bind_platform(module);
 }

@@ -235,14 +235,58 @@ def test_an_output_that_is_a_weight_keeps_its_values_after_a_step():
     assert (weight.asnumpy() == 1).all() and (block.weight.data().asnumpy() != 1).all()
 
 
-def test_a_backward_pass_after_its_weights_have_changed_is_refused(block, batches):
-    trainer = gluon.Trainer(anydnn.mxnet.hybridize(block).collect_params(), "sgd")
-    with mx.autograd.record():
-        loss = LOSS(block(batches[0][0]), batches[0][1])
-    loss.backward(retain_graph=True)
-    trainer.step(8)
-    with pytest.raises(InvalidArgumentError, match="in place"):
+def test_a_backward_pass_after_a_step_reads_the_new_weights_as_mxnets_does(batches):
+    block = initialised(sequence(nn.Dense(4, "tanh"), nn.Dense(3)), batches[0][0])
+    start = weights_of(block)
+
+    def gradient():
+        trainer = gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": 1})
+        with mx.autograd.record():
+            loss = LOSS(block(batches[0][0]), batches[0][1])
+        loss.backward(retain_graph=True)
+        trainer.step(8)
         loss.backward()
+        return block[0].weight.grad().copy()
+
+    expected = gradient()
+    set_weights(anydnn.mxnet.hybridize(block), start)
+    assert_close(gradient(), expected, 1e-5)
+
+
+def test_a_backward_pass_through_a_freed_graph_is_refused(block, batches):
+    with mx.autograd.record():
+        output = anydnn.mxnet.hybridize(block)(batches[0][0])
+        first, second = output.sum(), output.mean()
+    first.backward()
+    with pytest.raises(InvalidArgumentError, match="retain_graph"):
+        second.backward()
+    with pytest.raises(mx.MXNetError, match="computational graph"):
+        first.backward()
+
+
+def test_each_call_has_its_own_dropout_and_so_has_its_backward_pass():
+    block, x = (
+        sequence(nn.Dense(64, use_bias=False, weight_initializer="ones"), nn.Dropout(0.5)),
+        mx.nd.ones((1, 1)),
+    )
+    anydnn.mxnet.hybridize(block).initialize()
+    with mx.autograd.record():
+        outputs = [block(x) for _ in range(3)]
+    for output in outputs:
+        output.backward()
+        assert_close(block[0].weight.grad().asnumpy().T, output, 0)
+    assert len({output.asnumpy().tobytes() for output in outputs}) == 3
+    anydnn.manual_seed(1)
+    with mx.autograd.train_mode():
+        assert_close(block(x), outputs[0], 0)
+
+
+def test_a_block_follows_its_inputs_shapes_and_types():
+    block = sequence(nn.HybridLambda(lambda F, x: x.square().sum(1)))
+    anydnn.mxnet.hybridize(block)
+    for shape, dtype in [((2, 3), "float32"), ((5, 2), "float32"), ((2, 3), "float16")] * 2:
+        x = labels(4, *shape).astype(dtype)
+        assert_close(block(x), x.square().sum(1), 0)
 
 
 @pytest.mark.parametrize("on_store", [False, True])

@@ -31,7 +31,8 @@ def _build_cache(block: Any, device_name: str, *arguments: Any) -> None:
     type(block)._build_cache(block, *arguments)
     block._cached_op = None  # so that a refusal comes again in the next call
     _hybrid.install()
-    block._cached_op = _hybrid.DeviceOp(block._cached_graph[1], block, anydnn.Device(device_name))
+    graph, device = block._cached_graph[1], anydnn.Device(device_name)
+    block._cached_op = _hybrid.DeviceOp(block.name, graph, block.collect_params(), device)
 
 
 def trace(block: Any, example: Sequence[Any]) -> tuple[str, list[str], dict[str, Any]]:

@@ -1,15 +1,14 @@
 """MXNet's optimisers, under its names for their options. The rules are the library's."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import anydnn
 from anydnn import Operation, Tensor, _core
 
-# Takes a weight, its gradient, its state, its rate and decay, and the number of its step, from 1.
-Update: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor], float, float, int], None]
+# A weight, its gradient, its state, its rate and decay, and the number of its step, from 1.
+Update: TypeAlias = tuple[Tensor, Tensor, Sequence[Tensor], float, float, int]
 
 
 @dataclass
@@ -30,28 +29,17 @@ class Optimizer:
         """What the rule takes after the state."""
         raise NotImplementedError
 
-    @contextmanager
-    def step(self, rescale: float = 1.0) -> Iterator[Update]:
-        """If a gradient is lost for lack of memory, none of the updates changes a weight."""
-        rule, limit, settings = self.rule.outputs, self.clip_gradient, {}
-
-        def update(
-            weight: Tensor,
-            gradient: Tensor,
-            state: Sequence[Tensor],
-            lr: float,
-            wd: float,
-            step: int,
-        ) -> None:
-            key = step, weight.device
-            if key not in settings:
-                settings[key] = self.settings(*key)
-            rule(weight, gradient, None, lr, wd, rescale, limit, *state, *settings[key])
-
+    def apply(self, updates: Iterable[Update], rescale: float = 1.0) -> None:
+        """If a gradient is lost for lack of memory, no weight changes. Autograd must not record."""
+        rule, limit, latest = self.rule.outputs, self.clip_gradient, None
+        settings: tuple[object, ...] = ()
         _core.begin_step()
         try:
-            with anydnn.no_grad():
-                yield update
+            for weight, gradient, state, rate, decay, step in updates:
+                if latest != (step, weight.device):
+                    latest = step, weight.device
+                    settings = self.settings(*latest)
+                rule(weight, gradient, None, rate, decay, rescale, limit, *state, *settings)
         finally:
             _core.end_step()
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import anydnn
@@ -12,7 +12,7 @@ from anydnn import Tensor
 from anydnn.errors import FileError, InvalidArgumentError, UnsupportedError
 from anydnn.mxnet._files import PathLike
 from anydnn.mxnet._model import Model, as_tensor
-from anydnn.mxnet._optimizers import OPTIMIZERS, Optimizer
+from anydnn.mxnet._optimizers import OPTIMIZERS, Optimizer, Update
 
 
 class Trainer:
@@ -106,17 +106,19 @@ class Trainer:
         gradients = anydnn.grad(total, list(self._weights.values()))
 
         self.steps += 1
-        self._update(gradients, self.learning_rate)
+        with anydnn.no_grad():
+            self._optimizer.apply(self._updates(gradients, self.learning_rate))
         return total.detach()
 
-    def _update(self, gradients: Sequence[Tensor | None], rate: float) -> None:
-        optimizer, model = self._optimizer, self._model
-        with optimizer.step() as update:
-            for (name, weight), gradient in zip(self._weights.items(), gradients):
-                if gradient is None:  # as for a fixed gamma, which MXNet still decays
-                    gradient = anydnn.zeros_like(weight)
-                lr, wd = rate * model.lr_mult[name], optimizer.wd * model.wd_mult[name]
-                update(weight, gradient, self._states[name], lr, wd, self.steps)
+    def _updates(self, gradients: Sequence[Tensor | None], rate: float) -> Iterator[Update]:
+        for (name, weight), gradient in zip(self._weights.items(), gradients):
+            if gradient is None:  # as for a fixed gamma, which MXNet still decays
+                gradient = anydnn.zeros_like(weight)
+            lr, wd = (
+                rate * self._model.lr_mult[name],
+                self._optimizer.wd * self._model.wd_mult[name],
+            )
+            yield weight, gradient, self._states[name], lr, wd, self.steps
 
     def _state_tensors(self) -> dict[str, Tensor]:
         states = self._states.items()

@@ -8,15 +8,18 @@ from typing import Any
 
 import mxnet as mx
 
-from anydnn.mxnet._hybrid import blocks, native, updates
+from anydnn.mxnet._hybrid import blocks, losses, native, updates
+from anydnn.mxnet._hybrid.arrays import DeviceArray
 from anydnn.mxnet._hybrid.blocks import DeviceOp as DeviceOp
 
 
 @functools.cache
 def install() -> None:
-    """Wraps three of MXNet's functions. Each does as before unless an array is on a device."""
+    """Wraps some of MXNet's functions. Each does as before unless an array is on a device."""
     native.check_build()
-    _wrap(mx.gluon.loss.Loss, "forward", blocks.forward_loss)
+    _wrap(mx.gluon.loss.Loss, "forward", losses.forward)
+    _wrap(DeviceArray, "sum", losses.reduce)
+    _wrap(DeviceArray, "mean", losses.reduce)
     _wrap(mx.optimizer.Updater, "__call__", updates.update)
     _wrap(mx.nd, "waitall", blocks.wait_for_all)
 

@@ -4,7 +4,6 @@ MXNet reaches an array's memory only through its `handle`. So asking a DeviceArr
 its values to the host, and makes it a plain NDArray again.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import mxnet as mx
@@ -18,8 +17,8 @@ from anydnn.mxnet._hybrid import native
 class Mirror:
     """What a DeviceArray has in place of a handle."""
 
-    shape: tuple[int, ...]
-    dtype: type
+    shape: Any
+    dtype: Any
     context: Any
 
     def values(self) -> Tensor:
@@ -32,10 +31,6 @@ class Mirror:
     def backward(self, retain_graph: bool) -> bool:
         """Runs a backward pass from here, if that needs nothing of MXNet's."""
         return False
-
-    def reduced(self, function: Callable[[Tensor], Tensor]) -> "DeviceArray | None":
-        """The sum or mean of all elements, if that needs nothing of MXNet's."""
-        return None
 
     def has_fresh_gradient(self) -> bool:
         return False
@@ -76,14 +71,6 @@ class DeviceArray(mx.nd.NDArray):  # type: ignore[misc]
     def __setitem__(self, key: Any, value: Any) -> None:
         release(self, value)  # MXNet's asks that the two be of one class
         self[key] = value
-
-    def sum(self, *arguments: Any, **named: Any) -> Any:
-        result = None if arguments or named else self.mirror.reduced(anydnn.sum)
-        return super().sum(*arguments, **named) if result is None else result
-
-    def mean(self, *arguments: Any, **named: Any) -> Any:
-        result = None if arguments or named else self.mirror.reduced(anydnn.mean)
-        return super().mean(*arguments, **named) if result is None else result
 
     def backward(
         self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True

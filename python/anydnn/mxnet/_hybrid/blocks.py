@@ -1,43 +1,40 @@
-"""The forward passes of Gluon's blocks and losses."""
+"""The forward passes of Gluon's blocks."""
 
-import contextlib
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mxnet as mx
-import numpy as np
 
-import anydnn
-from anydnn import Device, Tensor
-from anydnn.errors import InvalidArgumentError, UnsupportedError
+from anydnn import Device, Tensor, _core
+from anydnn.errors import UnsupportedError
 from anydnn.mxnet._hybrid import native, weights
-from anydnn.mxnet._hybrid.arrays import mirror_of, release, upload
+from anydnn.mxnet._hybrid.arrays import DeviceArray, mirror_of, new_array, release, upload
 from anydnn.mxnet._hybrid.calls import Call, Output
+from anydnn.mxnet._hybrid.passes import Passes, Saved
 from anydnn.mxnet._hybrid.weights import Weight
 from anydnn.mxnet._operators.table import at_least_vector
 from anydnn.mxnet._program import Program
 from anydnn.mxnet._symbol import Symbol
 
-_SETTINGS = (int, float, np.number, np.bool_)
+_MOST_PASSES = 256  # of one block, each for other shapes
 _devices: set[Device] = set()
-_losses: "weakref.WeakKeyDictionary[Any, tuple[object, DeviceOp | None]]" = (
-    weakref.WeakKeyDictionary()
-)
 
 
 class DeviceOp:
     """Takes the place of the CachedOp through which a hybridised block runs its graph."""
 
-    def __init__(self, graph: Any, block: Any, device: Device) -> None:
-        symbol, parameters = (
-            Symbol(graph.tojson(), block.name),
-            dict(block.collect_params().items()),
-        )
+    def __init__(
+        self, name: str, graph: Any, parameters: Mapping[str, Any], device: Device
+    ) -> None:
+        symbol = Symbol(graph.tojson(), name)
         self.names = graph.list_inputs()
-        self._parameters = parameters
+        self._parameters = dict(parameters.items())
+        self._data = [i for i, name in enumerate(self.names) if name not in self._parameters]
         self._device = device
         self._programs = {mode: Program(symbol, device, mode) for mode in (False, True)}
+        statistics = self._programs[True].statistics
+        self._statistics = [i for i, name in enumerate(self.names) if name in statistics]
+        self._passes: dict[object, Passes] = {}
         _devices.add(device)
 
     def __deepcopy__(self, memo: object) -> None:
@@ -47,81 +44,73 @@ class DeviceOp:
         raise UnsupportedError("register_op_hook is not supported")
 
     def __call__(self, *arrays: Any) -> list[Any]:
+        return self.run(arrays, mx.current_context())  # which Gluon has set to the inputs'
+
+    def run(self, arrays: Sequence[Any], context: Any) -> list[Any]:
         training, recording = mx.autograd.is_training(), mx.autograd.is_recording()
         program = self._programs[training]
         if program.losses and (training or recording):
             raise UnsupportedError(f"{program.losses[0].operator} needs anydnn.mxnet.Trainer")
-        variables: dict[str, Tensor] = {}
-        leaves: dict[int, Tensor] = {}
-        sources = []
-        for name, array in zip(self.names, arrays):
-            tensor, source = self._argument(name, array, program)
+        inputs, tracked, sources = [], [], []
+        for place, array in enumerate(arrays):
+            mirror = array.mirror if type(array) is DeviceArray else None
+            if type(mirror) is Weight and mirror.device == self._device:
+                tensor, source = mirror.tensor, array if mirror.is_variable else None
+            else:
+                tensor, source = self._argument(self.names[place], array, program)
+            inputs.append(tensor)
             if recording and source is not None:
-                if id(source) not in leaves:  # else the call has it twice
-                    leaves[id(source)] = tensor if tensor.requires_grad else tensor.requires_grad_()
-                    sources.append(source)
-                tensor = leaves[id(source)]
-            variables[name] = tensor
-        with contextlib.nullcontext() if recording else anydnn.no_grad():
-            # A result might be a view of a weight, which the next step changes.
-            results = [at_least_vector(result).clone() for result in program.run(variables)]
+                tracked.append(place)
+                sources.append(source)
 
-        if training and program.statistics:
-            with mx.autograd.pause():
-                for name, array in zip(self.names, arrays):
-                    if name in program.statistics:
-                        weights.write_back(array, variables[name])
-        call = Call(results, list(leaves.values()), sources, arrays[0].context)
-        if any(type(source) is mx.nd.NDArray for source in sources):
+        call = Call(*self._forward(training, inputs, tracked), sources, context)
+        for place in self._statistics if training else ():
+            weights.write_back(arrays[place], inputs[place])
+        if mx.nd.NDArray in map(type, sources):
             call.hand_over()  # now, while they are in MXNet's graph as they were at the call
-        return call.outputs()
+        return [new_array(Output(call, index)) for index in range(len(call.results))]
 
     def _argument(self, name: str, array: Any, program: Program) -> tuple[Tensor, Any]:
         """Its tensor, and where its gradient would go: to an NDArray, to an Output or nowhere."""
-        mirror = mirror_of(array)
-        if type(mirror) is Weight and mirror.device == self._device:
-            return mirror.tensor, array if mirror.tensor.requires_grad else None
-        if type(mirror) is Output and self._follows(mirror) and name not in program.statistics:
-            return mirror.tensor.detach(), mirror if mirror.call.is_recorded else None
-
+        is_statistic = name in program.statistics
+        output = None if is_statistic else unshared_output(array)
+        if output and output.tensor.device == self._device:
+            return output.tensor, output if output.call.saved else None
         release(array)
         tensor = program.laid_out(name, upload(array, self._device))
-        if name in self._parameters:
-            weights.move_parameter(array, tensor, self._parameters[name])
-            if mirror_of(array):
-                return tensor, array if tensor.requires_grad else None
-        may_vary = tensor.dtype.is_floating and name not in program.statistics
-        return tensor, array if may_vary and native.is_recorded(array) else None
+        if name in self._parameters and weights.move_parameter(
+            array, tensor, self._parameters[name]
+        ):
+            return tensor, array if array.mirror.is_variable else None
+        is_variable = not is_statistic and native.is_recorded(array) and tensor.dtype.is_floating
+        return tensor, array if is_variable else None
 
-    def _follows(self, output: Output) -> bool:
-        return output.tensor.device == self._device and not output.call.host_outputs
+    def _forward(
+        self, training: bool, inputs: list[Tensor], tracked: list[int]
+    ) -> tuple[Passes, list[Tensor], Saved]:
+        def function(tensors: list[Tensor]) -> list[Tensor]:
+            results = self._programs[training].run(dict(zip(self.names, tensors)))
+            return [at_least_vector(result) for result in results]
+
+        shapes = [inputs[place].shape for place in self._data]
+        key = training, _core.autocast_type(), tuple(tracked), *shapes
+        passes = self._passes.pop(key, None)
+        outcome = passes and passes.forward(inputs)
+        if not (passes and outcome):
+            passes = Passes(function, inputs, tracked)
+            outcome = passes.forward(inputs)
+        if not outcome:
+            raise UnsupportedError("a running statistic is also another input of the block")
+        self._passes[key] = passes  # last, as the latest
+        if len(self._passes) > _MOST_PASSES:
+            del self._passes[next(iter(self._passes))]
+        return passes, *outcome
 
 
-def forward_loss(on_host: Callable[..., Any], loss: Any, *arguments: Any) -> Any:
-    """One of Gluon's own losses runs where the prediction lies. MXNet takes what is refused there."""
-    prediction = mirror_of(arguments[0]) if arguments else None
-    is_gluons = type(loss).__module__ == mx.gluon.loss.__name__
-    if is_gluons and type(prediction) is Output and not prediction.call.host_outputs:
-        op = _translation(loss, arguments, prediction.tensor.device)
-        if op is not None:
-            with contextlib.suppress(InvalidArgumentError, UnsupportedError):
-                return op(*[arguments[int(name)] for name in op.names])[0]
-    return on_host(loss, *arguments)
-
-
-def _translation(loss: Any, arguments: Sequence[Any], device: Device) -> DeviceOp | None:
-    if not all(value is None or isinstance(value, mx.nd.NDArray) for value in arguments):
-        return None
-    settings = [value for value in vars(loss).values() if isinstance(value, _SETTINGS)]
-    key = settings, [value is None for value in arguments], device
-    if loss not in _losses or _losses[loss][0] != key:
-        _losses[loss] = key, None
-        symbols = [
-            None if value is None else mx.sym.var(str(i)) for i, value in enumerate(arguments)
-        ]
-        with contextlib.suppress(Exception):  # some losses work on NDArrays alone
-            _losses[loss] = key, DeviceOp(loss.hybrid_forward(mx.sym, *symbols), loss, device)
-    return _losses[loss][1]
+def unshared_output(array: Any) -> Output | None:
+    """The mirror of an output, unless MXNet's autograd has its call."""
+    mirror = mirror_of(array)
+    return mirror if type(mirror) is Output and not mirror.call.host_outputs else None
 
 
 def wait_for_all(on_host: Callable[[], None]) -> None:

@@ -6,35 +6,31 @@ can go from call to call without it.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import mxnet as mx
-from mxnet.autograd import is_recording
 
-import anydnn
 from anydnn import Tensor
 from anydnn._arguments import NUMPY_TYPES
+from anydnn.errors import InvalidArgumentError
 from anydnn.mxnet._hybrid import native, nodes
-from anydnn.mxnet._hybrid.arrays import DeviceArray, Mirror, download, mirror_of, new_array, upload
+from anydnn.mxnet._hybrid.arrays import DeviceArray, Mirror, download, mirror_of, upload
+from anydnn.mxnet._hybrid.passes import Passes, Saved, Seed
 from anydnn.mxnet._hybrid.weights import Gradient, Weight
 
 _numbers = itertools.count()
 
 
 class Call:
-    """`sources` holds, for each of the `leaves`, its NDArray or its Output."""
+    """`sources` holds the NDArray or the Output of each input that the passes track."""
 
     def __init__(
-        self, results: list[Tensor], leaves: list[Tensor], sources: list[Any], context: Any
+        self, passes: Passes, results: list[Tensor], saved: Saved, sources: list[Any], context: Any
     ) -> None:
-        self.results, self.leaves, self.sources, self.context = results, leaves, sources, context
+        self.passes, self.results, self.sources, self.context = passes, results, sources, context
         self.number = next(_numbers)
-        self.is_recorded = bool(leaves)  # as in MXNet, until a backward pass frees the graph
-        self.host_outputs: list[Any] = []  # once MXNet knows of it
-
-    def outputs(self) -> list[DeviceArray]:
-        return [new_array(Output(self, index)) for index in range(len(self.results))]
+        self.saved = saved if sources else None  # as in MXNet, until a backward pass frees it
+        self.host_outputs: list[Any] = []  # once MXNet knows of the call
 
     def hand_over(self) -> list[Any]:
         """Records it in MXNet's autograd. The arrays have their values only once they are read."""
@@ -44,61 +40,60 @@ class Call:
         return self.host_outputs
 
     def backward(self, index: int, retain_graph: bool) -> bool:
-        calls = self._history()
-        if not self.is_recorded or any(call.host_outputs for call in calls):
-            return False
-        places = [
-            [source if type(source) is Output else _gradient_of(source) for source in call.sources]
-            for call in calls
-        ]
-        if any(None in row for row in places):
-            return False
+        steps = []
+        for call in self._history():
+            places = [s if type(s) is Output else _gradient_of(s) for s in call.sources]
+            if call.host_outputs or None in places:
+                return False
+            steps.append((call, _kept(call.saved), places))
 
-        seeds = {self: [(index, anydnn.ones_like(self.results[index]))]}
+        seeds: dict[Call, list[Seed]] = {self: [(index, None)]}
         totals: dict[Any, Tensor] = {}
-        for call, row in zip(calls, places):
-            pairs = [(call.results[i], seed) for i, seed in seeds.pop(call)]
-            for place, found in zip(row, _gradients(pairs, call.leaves, retain_graph)):
+        for call, saved, places in steps:
+            for place, found in zip(places, call.passes.backward(saved, seeds.pop(call))):
                 if type(place) is Output:
                     seeds.setdefault(place.call, []).append((place.index, found))
                 else:
                     totals[place] = totals[place] + found if place in totals else found
-            call.is_recorded = retain_graph
+            if not retain_graph:
+                call.saved = None
         for gradient, total in totals.items():
             gradient.set(total)
         return True
 
     def _history(self) -> list["Call"]:
         """This call and those that led to it, the latest first. It stops at any that MXNet has."""
-        found, pending = {self}, [self]
+        found, pending = {self.number: self}, [self]
         while pending:
             call = pending.pop()
             for source in () if call.host_outputs else call.sources:
-                if type(source) is Output and source.call not in found:
-                    found.add(source.call)
+                if type(source) is Output and source.call.number not in found:
+                    found[source.call.number] = source.call
                     pending.append(source.call)
-        return sorted(found, key=lambda call: -call.number)
+        return [found[number] for number in sorted(found, reverse=True)]
 
     def _record(self) -> None:
         inputs = [_known_to_mxnet(source) for source in self.sources]
         gradients = [_gradient_of(source) for source in self.sources]
         outputs = [_empty_like(result, self.context) for result in self.results]
-        backward = functools.partial(_backward_for_mxnet, self.results, self.leaves, gradients)
+        backward = functools.partial(_backward_for_mxnet, self.passes, self.saved, gradients)
         nodes.record(inputs, outputs, backward)
         self.host_outputs = outputs
 
 
 class Output(Mirror):
     def __init__(self, call: Call, index: int) -> None:
-        self.call, self.index, self.tensor = call, index, call.results[index]
-        self.shape, self.context = self.tensor.shape, call.context
-        self.dtype = NUMPY_TYPES[self.tensor.dtype].type
+        self.call, self.index, self.context = call, index, call.context
+        self.tensor = call.results[index]
+
+    shape = property(lambda self: self.tensor.shape)
+    dtype = property(lambda self: NUMPY_TYPES[self.tensor.dtype].type)
 
     def values(self) -> Tensor:
         return self.tensor
 
     def to_host(self) -> Any:
-        if self.call.is_recorded:
+        if self.call.saved:
             host = native.alias_of(self.call.hand_over()[self.index])
         else:
             host = _empty_like(self.tensor, self.context)
@@ -106,20 +101,19 @@ class Output(Mirror):
         return host
 
     def backward(self, retain_graph: bool) -> bool:
-        return self.call.backward(self.index, retain_graph)
+        return bool(self.call.saved) and self.call.backward(self.index, retain_graph)
 
-    def reduced(self, function: Callable[[Tensor], Tensor]) -> DeviceArray | None:
-        if self.call.host_outputs or not self.tensor.dtype.is_floating:
-            return None
-        leaf = self.tensor.detach()
-        leaves = [leaf.requires_grad_()] if self.call.is_recorded and is_recording() else []
-        return Call(
-            [function(leaf).reshape(1)], leaves, [self][: len(leaves)], self.context
-        ).outputs()[0]
+
+def _kept(saved: Saved | None) -> Saved:
+    if saved is None:
+        raise InvalidArgumentError(
+            "an earlier backward pass has freed a part of this graph; give it retain_graph=True"
+        )
+    return saved
 
 
 def _empty_like(tensor: Tensor, context: Any) -> Any:
-    return mx.nd.empty(tensor.shape, context, tensor.dtype.name)
+    return mx.nd.empty(tensor.shape, context, NUMPY_TYPES[tensor.dtype])
 
 
 def _known_to_mxnet(source: Any) -> Any:
@@ -130,41 +124,28 @@ def _known_to_mxnet(source: Any) -> Any:
 
 
 def _gradient_of(source: Any) -> Gradient | None:
-    weight = mirror_of(source)
-    return weight.gradient() if type(weight) is Weight else None
-
-
-def _gradients(
-    pairs: list[tuple[Tensor, Tensor]], leaves: Sequence[Tensor], retain_graph: bool
-) -> list[Tensor]:
-    """From pairs of a result and its gradient."""
-    pairs = [pair for pair in pairs if pair[0].requires_grad]
-    found: Sequence[Tensor | None] = [None] * len(leaves)
-    if pairs and leaves:
-        found = anydnn.grad([y for y, _ in pairs], leaves, [dy for _, dy in pairs], retain_graph)
-    return [anydnn.zeros_like(x) if dx is None else dx for x, dx in zip(leaves, found)]
+    if type(source) is DeviceArray and type(source.mirror) is Weight:
+        return source.mirror.gradient()
+    return None
 
 
 def _backward_for_mxnet(
-    results: list[Tensor],
-    leaves: list[Tensor],
+    passes: Passes,
+    saved: Saved | None,
     gradients: list[Gradient | None],
     seeds: list[Any],
     places: list[nodes.Place | None],
 ) -> None:
-    device = results[0].device
-    pairs = [(y, upload(dy, device)) for y, dy in zip(results, seeds)]
-    wanted = [
-        (x, gradient, place) for x, gradient, place in zip(leaves, gradients, places) if place
-    ]
-    found = _gradients(pairs, [x for x, _, _ in wanted], retain_graph=True)
+    saved = _kept(saved)
+    device = saved.tensors[0].device
+    found = passes.backward(saved, [(i, upload(seed, device)) for i, seed in enumerate(seeds)])
     # Everything is recorded before the first read, so that it all runs as one plan.
     copies = []
-    for (_, gradient, (array, adds)), total in zip(wanted, found):
-        if adds:
-            copies.append(((upload(array, device) + total).contiguous(), array))
-        elif not (gradient and gradient.withhold(total, array)):
-            copies.append((total.contiguous(), array))
+    for gradient, place, total in zip(gradients, places, found):
+        if place and place.adds:
+            copies.append(((upload(place.array, device) + total).contiguous(), place.array))
+        elif place and not (gradient and gradient.withhold(total, place.array)):
+            copies.append((total.contiguous(), place.array))
     del found
     for total, array in copies:
         download(total, array)

@@ -1,27 +1,30 @@
 """The updates of Gluon's Trainer, for weights that lie on a device. It keeps all the settings."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 
 from anydnn import Tensor
-from anydnn.mxnet import _optimizers
 from anydnn.mxnet._hybrid import weights
-from anydnn.mxnet._hybrid.arrays import mirror_of, release, upload
-from anydnn.mxnet._hybrid.weights import Gradient, Weight
+from anydnn.mxnet._hybrid.arrays import DeviceArray, mirror_of, release, upload
+from anydnn.mxnet._hybrid.weights import Weight
+from anydnn.mxnet._optimizers import AdaGrad, Adam, Nag, Optimizer, Sgd
 
-# A subclass may have a rule of its own, so it is not among them.
-_KINDS = {
-    mx.optimizer.Optimizer.opt_registry[name]: k for name, k in _optimizers.OPTIMIZERS.items()
+# With their settings after the rate and the decay. A subclass may have a rule of its own.
+_KINDS: dict[type, tuple[Any, Callable[[Any], tuple[Any, ...]]]] = {
+    mx.optimizer.SGD: (Sgd, attrgetter("clip_gradient", "momentum")),
+    mx.optimizer.NAG: (Nag, attrgetter("clip_gradient", "momentum")),
+    mx.optimizer.Adam: (Adam, attrgetter("clip_gradient", "beta1", "beta2", "epsilon")),
+    mx.optimizer.AdaGrad: (AdaGrad, attrgetter("clip_gradient", "float_stable_eps")),
 }
-_RENAMED = {"eps": "float_stable_eps"}
 
 
 def update(on_host: Callable[..., None], updater: Any, index: Any, grad: Any, weight: Any) -> None:
-    if type(updater.optimizer) not in _KINDS or not isinstance(index, list | tuple):
+    if type(updater.optimizer) not in _KINDS or not isinstance(index, (list, tuple)):
         return on_host(updater, index, grad, weight)
     here: list[Any] = []
     there: list[Any] = []
@@ -37,35 +40,37 @@ def update(on_host: Callable[..., None], updater: Any, index: Any, grad: Any, we
 
 def _update_on_device(updater: Any, indices: Any, gradients: Any, arrays: Any) -> None:
     theirs = updater.optimizer
-    ours = _translated(theirs)
+    kind, read_settings = _KINDS[type(theirs)]
+    ours = _optimizer(kind, read_settings(theirs))
     theirs._set_current_context(arrays[0].context.device_id)
     theirs._update_count(indices)
     rates, decays = theirs._get_lrs(indices), theirs._get_wds(indices)
-    counts = theirs._index_update_count
+    counts, size = theirs._index_update_count, ours.state_size
 
-    changed: list[tuple[Any, Tensor]] = []
-    with ours.step(float(theirs.rescale_grad)) as apply:
-        for index, gradient, array, rate, decay in zip(indices, gradients, arrays, rates, decays):
-            weight = array.mirror
-            state = _state(updater, index, array)[: ours.state_size]
-            tensors = [_state_tensor(item, weight) for item in state]
-            found = _gradient_tensor(gradient, weight)
-            apply(weight.tensor, found, tensors, float(rate), float(decay), counts[index])
-            weight.has_changed = True
-            changed += zip(state, tensors)
-    for array, tensor in changed:
-        weights.write_back(array, tensor)
-    for device in {array.mirror.device for array in arrays}:
+    updates, states, devices = [], [], set()
+    for index, gradient, array, rate, decay in zip(indices, gradients, arrays, rates, decays):
+        weight, state = array.mirror, []
+        for item in _state(updater, index, array)[:size]:
+            state.append(_state_tensor(item, weight))
+            states.append((item, state[-1]))
+        found = (
+            gradient.mirror.values()
+            if type(gradient) is DeviceArray
+            else upload(gradient, weight.device)
+        )
+        updates.append((weight.tensor, found, state, float(rate), float(decay), counts[index]))
+        weight.has_changed = True
+        devices.add(weight.device)
+    ours.apply(updates, float(theirs.rescale_grad))
+    for item, tensor in states:
+        weights.write_back(item, tensor)
+    for device in devices:
         device.flush()
 
 
-def _translated(optimizer: Any) -> _optimizers.Optimizer:
-    """Without the rate, since each weight comes with its own."""
-    kind = _KINDS[type(optimizer)]
-    names = [field.name for field in dataclasses.fields(kind) if field.name != "learning_rate"]
-    return kind(
-        **{name: float(getattr(optimizer, _RENAMED.get(name, name)) or 0) for name in names}
-    )
+@functools.lru_cache(16)
+def _optimizer(kind: type[Optimizer], settings: tuple[Any, ...]) -> Optimizer:
+    return kind(0.0, 0.0, *[float(value or 0) for value in settings])
 
 
 def _state(updater: Any, index: Any, array: Any) -> tuple[Any, ...]:
@@ -77,15 +82,9 @@ def _state(updater: Any, index: Any, array: Any) -> tuple[Any, ...]:
 
 
 def _state_tensor(array: Any, weight: Weight) -> Tensor:
-    mirror = mirror_of(array)
-    if type(mirror) is Weight and mirror.device == weight.device:
-        return mirror.tensor
+    if type(array) is DeviceArray and array.mirror.device == weight.device:
+        return array.mirror.tensor  # type: ignore[no-any-return]
     release(array)
-    tensor = weight.tensor.detach().clone().copy_(upload(array, weight.device))  # for its strides
+    tensor = weight.tensor.clone().copy_(upload(array, weight.device))  # for its strides
     weights.move(array, tensor)
     return tensor
-
-
-def _gradient_tensor(array: Any, weight: Weight) -> Tensor:
-    mirror = mirror_of(array)
-    return mirror.values() if type(mirror) is Gradient else upload(array, weight.device)

@@ -26,8 +26,8 @@ class _Moved(Mirror):
 class Weight(_Moved):
     """Or a running statistic, or an optimiser's state."""
 
-    def __init__(self, array: Any, tensor: Tensor, gradient: Any) -> None:
-        self.tensor, self.device = tensor, tensor.device
+    def __init__(self, array: Any, tensor: Tensor, is_variable: bool, gradient: Any) -> None:
+        self.tensor, self.device, self.is_variable = tensor, tensor.device, is_variable
         self.has_changed = False
         self._gradient = gradient
         super().__init__(array)
@@ -107,21 +107,23 @@ class Gradient(_Moved):
                 self._tensor = None
 
 
-def move_parameter(array: Any, tensor: Tensor, parameter: Any) -> None:
-    """Keeps the array on the device as `tensor`, which has its values, if it can."""
+def move_parameter(array: Any, tensor: Tensor, parameter: Any) -> bool:
+    """Keeps the array on the device as `tensor`, which has its values. False if it cannot."""
     if parameter.grad_req == "null":
-        if not native.is_recorded(array):
-            move(array, tensor)
-        return
+        return not native.is_recorded(array) and move(array, tensor)
     gradient = parameter.grad(array.context)
-    if _is_gradient_of(array, gradient) and native.is_alone(array, "variable"):
-        Weight(array, tensor.requires_grad_(), gradient if parameter.grad_req == "write" else None)
+    if not (_is_gradient_of(array, gradient) and native.is_alone(array, "variable")):
+        return False
+    Weight(array, tensor, True, gradient if parameter.grad_req == "write" else None)
+    return True
 
 
-def move(array: Any, tensor: Tensor) -> None:
+def move(array: Any, tensor: Tensor) -> bool:
     """The same for an array that has no gradient."""
-    if native.is_alone(array, "constant"):
-        Weight(array, tensor, None)
+    if not native.is_alone(array, "constant"):
+        return False
+    Weight(array, tensor, False, None)
+    return True
 
 
 def write_back(array: Any, tensor: Tensor) -> None:
@@ -129,7 +131,8 @@ def write_back(array: Any, tensor: Tensor) -> None:
     if type(array) is DeviceArray:
         array.mirror.has_changed = True
     else:
-        array[:] = tensor.numpy()  # in turn with whatever else uses its memory
+        with mx.autograd.pause():
+            array[:] = tensor.numpy()  # in turn with whatever else uses its memory
 
 
 def _is_gradient_of(array: Any, gradient: Any) -> bool:
