@@ -43,6 +43,9 @@ function(anydnn_test name)
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   # A filter that no longer names any test would pass.
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
+  if(NOT arg_EXHAUSTIVE) # lavapipe compiles in a quarter less time, and short runs do little else
+    list(PREPEND arg_ENV GALLIVM_PERF=nopt)
+  endif()
   if(arg_VALIDATE)
     list(APPEND arg_ENV VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1
       VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC=1 VK_LAYER_REPORT_FLAGS=error,warn)

@@ -9,9 +9,9 @@ if(TARGET vulkan_loader)
 endif()
 
 anydnn_test(nn_cpu COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.* ENV ANYDNN_DEVICE=cpu)
-# A software driver is slow to compile the tuner's candidates.
+# A software driver is slow to compile the tuner's candidates. Training repays its optimiser.
 anydnn_test(nn_vulkan VALIDATE COMMAND nn_test --gtest_filter=-*Bench*:MemoryLimit.*:ExampleOptions.*
-  ENV ANYDNN_DEVICE=vulkan ANYDNN_DISABLE=tuning)
+  ENV ANYDNN_DEVICE=vulkan ANYDNN_DISABLE=tuning GALLIVM_PERF=)
 anydnn_test(bench_rows_cpu COMMAND nn_test --gtest_filter=*Bench* ENV ANYDNN_DEVICE=cpu)
 anydnn_test(resnet50_in_3g_cpu COMMAND nn_test --gtest_filter=MemoryLimit.*
   ENV ANYDNN_DEVICE=cpu ANYDNN_LIMITS=memory=3G)
