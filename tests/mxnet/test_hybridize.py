@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 
 import mxnet as mx
 import numpy as np
@@ -320,3 +321,48 @@ def test_waitall_waits_for_the_device(block, batches):
     launched = anydnn.Device().counters().kernels_launched
     output.wait_to_read()
     assert anydnn.Device().counters().kernels_launched == launched
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        mx.nd.array,
+        copy.deepcopy,
+        lambda a: pickle.loads(pickle.dumps(a)),
+        lambda a: assigned(mx.nd.zeros(a.shape), slice(None), a),
+        lambda a: assigned(mx.nd.zeros((2, *a.shape)), 1, a),
+        lambda a: assigned(mx.nd.zeros((2, *a.shape)), [1], a),
+        lambda a: assigned(a, slice(None), mx.nd.ones(a.shape)),
+        lambda a: assigned(a, 0, 5),
+        lambda a: mx.nd.from_dlpack(a.to_dlpack_for_read()),
+        lambda a: a.as_np_ndarray().as_nd_ndarray(),
+        lambda a: a.reshape(-1)[1:],
+        lambda a: a[0],
+        lambda a: a.astype("float64").T,
+        lambda a: mx.nd.stack(*a),
+        lambda a: mx.nd.relu(mx.nd.ones(a.shape), out=a),
+        lambda a: np.array([a.size, a.ndim, len(a), a.sum().asscalar(), a.mean().asscalar()]),
+    ],
+)
+def test_an_array_on_the_device_serves_as_any_other(use):
+    x = noise(4, 5)
+    block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
+    for array in (block(x), block.weight.data()):
+        assert is_on_device(array) and repr(array.context) == "cpu(0)"
+        expected = use(mx.nd.array(array.asnumpy()))
+        assert_close(use(array), expected, 1e-6)
+
+
+def assigned(target, key, value):
+    target[key] = value
+    return target
+
+
+def test_a_block_under_autocast_gives_float32_for_bfloat16():
+    x = noise(4, 5)
+    block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
+    exact = block(x).asnumpy()
+    with anydnn.autocast("bfloat16"):
+        rounded = block(x) * 1
+    assert_close(rounded, exact, 2e-2)
+    assert (rounded.asnumpy() != exact).any()

@@ -39,7 +39,17 @@ class Mirror:
         raise NotImplementedError
 
 
-class DeviceArray(mx.nd.NDArray):  # type: ignore[misc]
+class _EqualToNDArray(type):
+    """An assignment to an NDArray compares the value's class with its own."""
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is mx.nd.NDArray
+
+    def __hash__(cls) -> int:
+        return hash(mx.nd.NDArray)
+
+
+class DeviceArray(mx.nd.NDArray, metaclass=_EqualToNDArray):  # type: ignore[misc]
     __slots__ = ()  # so that an NDArray can become one in place, for all who hold it
     mirror = mx.nd.NDArray.handle  # the same slot
 
@@ -67,10 +77,6 @@ class DeviceArray(mx.nd.NDArray):  # type: ignore[misc]
 
     def wait_to_read(self) -> None:
         self.mirror.values().device.synchronize()
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        release(self, value)  # MXNet's asks that the two be of one class
-        self[key] = value
 
     def backward(
         self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True

@@ -1,11 +1,13 @@
 """The forward passes of Gluon's blocks."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mxnet as mx
 
 from anydnn import Device, Tensor, _core
+from anydnn._arguments import host_type
 from anydnn.errors import UnsupportedError
 from anydnn.mxnet._hybrid import native, weights
 from anydnn.mxnet._hybrid.arrays import DeviceArray, mirror_of, new_array, release, upload
@@ -18,6 +20,7 @@ from anydnn.mxnet._symbol import Symbol
 
 _MOST_PASSES = 256  # of one block, each for other shapes
 _devices: set[Device] = set()
+os.register_at_fork(after_in_child=_devices.clear)  # a loader's worker has nothing to wait for
 
 
 class DeviceOp:
@@ -66,7 +69,7 @@ class DeviceOp:
         call = Call(*self._forward(training, inputs, tracked), sources, context)
         for place in self._statistics if training else ():
             weights.write_back(arrays[place], inputs[place])
-        if mx.nd.NDArray in map(type, sources):
+        if any(type(source) is mx.nd.NDArray for source in sources):
             call.hand_over()  # now, while they are in MXNet's graph as they were at the call
         return [new_array(Output(call, index)) for index in range(len(call.results))]
 
@@ -90,7 +93,7 @@ class DeviceOp:
     ) -> tuple[Passes, list[Tensor], Saved]:
         def function(tensors: list[Tensor]) -> list[Tensor]:
             results = self._programs[training].run(dict(zip(self.names, tensors)))
-            return [at_least_vector(result) for result in results]
+            return [at_least_vector(y).to(host_type(y.dtype)) for y in results]
 
         shapes = [inputs[place].shape for place in self._data]
         key = training, _core.autocast_type(), tuple(tracked), *shapes

@@ -19,8 +19,8 @@ _WITHHELD = bytes.fromhex("a57dd37f") * 2
 class _Moved(Mirror):
     def __init__(self, array: Any) -> None:
         self.shape, self.dtype, self.context = array.shape, array.dtype, array.context
-        self.host = mx.nd.NDArray(array.handle)
-        array.handle, array.__class__ = self, DeviceArray
+        self.host = mx.nd.NDArray(None)
+        self.host.handle, array.handle, array.__class__ = array.handle, self, DeviceArray
 
 
 class Weight(_Moved):
@@ -71,8 +71,8 @@ class Gradient(_Moved):
         self._weight, self._device = weight, device
         self._is_flagged = native.has_fresh_gradient(weight)
         self._address: int | None = native.address_of(array)
+        self._mark = _WITHHELD[: native.memory_of(array).nbytes]
         super().__init__(array)
-        self._mark = _WITHHELD[: native.memory_of(self.host).nbytes]
 
     def values(self) -> Tensor:
         self.catch_up()
