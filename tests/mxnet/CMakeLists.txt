@@ -4,7 +4,7 @@ set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/build-mxnet/python OMP_NUM_THRE
 
 anydnn_test(mxnet_cpu SUITE mxnet COMMAND ${pytest} ${here} ENV ${environment} ANYDNN_DEVICE=cpu)
 anydnn_test(mxnet_vulkan SUITE mxnet
-  COMMAND ${pytest} ${here} -k "(test_networks and lenet) or one_changed_line or training_resumes"
+  COMMAND ${pytest} ${here} -k "(test_networks and lenet) or one_changed_line or training_resumes or loaders_data"
   ENV ${environment} ANYDNN_DEVICE=vulkan)
 anydnn_test(mxnet_vulkan_rest SUITE mxnet EXHAUSTIVE
   COMMAND ${pytest} ${here} -k "test_networks and not lenet" ENV ${environment} ANYDNN_DEVICE=vulkan)

@@ -22,6 +22,10 @@ def as_numpy(array):
     return array.asnumpy() if hasattr(array, "asnumpy") else np.asarray(array)
 
 
+def is_on_device(array):
+    return type(array) is not mx.nd.NDArray
+
+
 def assert_close(actual, expected, tolerance, what="", least=1e-3):
     """No element is further off than `tolerance` times the largest expected one, or `least`."""
     actual, expected = as_numpy(actual), as_numpy(expected)

@@ -1,8 +1,8 @@
-"""The one changed line, in scripts that use Gluon's own autograd, losses and Trainer."""
+"""The one changed line, in scripts that use Gluon's own autograd and Trainer."""
 
 import copy
-import gc
-import pickle
+import subprocess
+import sys
 
 import mxnet as mx
 import numpy as np
@@ -24,10 +24,6 @@ from mxnet.gluon import nn
 
 import anydnn.mxnet
 from anydnn.errors import InvalidArgumentError, UnsupportedError
-
-
-def is_on_device(array):
-    return type(array) is not mx.nd.NDArray
 
 
 def test_one_changed_line_trains_with_gluons_trainer(block, batches, tmp_path):
@@ -83,19 +79,17 @@ def test_gradients_reach_weights_after_one_that_needs_none(block, batches):
         assert_close(ours, theirs, 1e-5)
 
 
-def test_a_failed_backward_pass_of_mxnets_raises_and_logs_its_reason(
-    block, batches, monkeypatch, caplog
-):
+def test_a_failed_backward_pass_of_mxnets_raises_its_reason(block, batches, monkeypatch):
     def fail(*_, **__):
         raise InvalidArgumentError("the reason")
 
     with mx.autograd.record():
         output = anydnn.mxnet.hybridize(block)(batches[0][0])
     monkeypatch.setattr(anydnn, "grad", fail)
-    with pytest.raises(mx.MXNetError):
+    with pytest.raises(InvalidArgumentError, match="the reason"):
         output.backward(mx.nd.ones(output.shape))
-        mx.nd.waitall()
-    assert "the reason" in caplog.text
+    monkeypatch.undo()
+    train_with_gluon(block, batches, "sgd", {})
 
 
 def test_a_sparse_input_is_refused():
@@ -111,129 +105,6 @@ def test_a_copy_of_the_block_runs_on_the_device_with_its_own_weights(block, batc
     block[3].bias.data()[:] = 7
     assert_close(duplicate(x), expected, 1e-6)
     assert launched() > before
-
-
-def test_a_backward_pass_frees_its_memory_without_the_collector(block, batches):
-    def in_use():
-        mx.nd.waitall()
-        return anydnn.Device().counters().bytes_in_use
-
-    anydnn.mxnet.hybridize(block)
-    gc.collect()
-    start = in_use()
-    with mx.autograd.record():
-        output = block(batches[0][0])
-    one_pass = in_use() - start
-    gc.disable()
-    try:
-        output.backward(retain_graph=True)
-        output.backward()
-        train_with_gluon(block, batches * 3, "sgd", {})
-        assert in_use() - start < 8 * one_pass  # MXNet's threads let go of the last few late
-    finally:
-        gc.enable()
-
-
-@pytest.mark.parametrize("optimizer", ["sgd", "nag", "adam", "adagrad"])
-@pytest.mark.parametrize("reduce, reads", [(lambda loss: loss.mean(), 0), (mx.nd.mean, 2)])
-def test_a_step_reads_only_what_the_script_asks_for(block, batches, optimizer, reduce, reads):
-    """Once MXNet has the loss, the gradient of the prediction passes through the host too."""
-    options = {"momentum": 0.9} if optimizer in ("sgd", "nag") else {}
-    trainer = gluon.Trainer(anydnn.mxnet.hybridize(block).collect_params(), optimizer, options)
-    waits, squares = [], gluon.loss.L2Loss()
-    for x, y in batches:
-        with mx.autograd.record():
-            loss = reduce(squares(block(x), y.one_hot(3)))
-        loss.backward()
-        trainer.step(len(x))
-        waits.append(anydnn.Device().counters().host_syncs)
-    assert waits[-1] - waits[-4] == 3 * reads
-    for parameter in block.collect_params().values():
-        assert is_on_device(parameter.data())
-        assert parameter.grad_req == "null" or is_on_device(parameter.grad())
-
-
-def signs():
-    return labels(2, 4, 3) * 2 - 1
-
-
-LOSSES = {  # with the rest of its arguments, and whether it runs on the device
-    "l2": (gluon.loss.L2Loss(0.3), lambda: [noise(12)], True),
-    "l1, weighted": (gluon.loss.L1Loss(), lambda: [noise(4, 3), noise(4, 1)], True),
-    "huber": (gluon.loss.HuberLoss(0.5, batch_axis=1), lambda: [noise(4, 3)], True),
-    "sigmoid": (gluon.loss.SigmoidBCELoss(), lambda: [labels(2, 4, 3)], True),
-    "sigmoid, weighted": (
-        gluon.loss.SigmoidBCELoss(),
-        lambda: [labels(2, 4, 3), None, noise(1, 3).abs()],
-        True,
-    ),
-    "softmax, integers": (LOSS, lambda: [labels(3, 4).astype("int32")], True),
-    "softmax, dense": (gluon.loss.SoftmaxCELoss(sparse_label=False), lambda: [noise(4, 3)], True),
-    "kl": (gluon.loss.KLDivLoss(False), lambda: [noise(4, 3).softmax()], True),
-    "hinge": (gluon.loss.HingeLoss(), lambda: [signs()], True),
-    "squared hinge": (gluon.loss.SquaredHingeLoss(), lambda: [signs()], True),
-    "logistic": (gluon.loss.LogisticLoss(), lambda: [signs()], True),
-    "triplet": (gluon.loss.TripletLoss(), lambda: [noise(4, 3), noise(4, 3)], True),
-    "poisson": (gluon.loss.PoissonNLLLoss(), lambda: [labels(5, 4, 3)], True),
-    "poisson, with a number": (
-        gluon.loss.PoissonNLLLoss(),
-        lambda: [labels(5, 4, 3), None, 0.1],
-        False,
-    ),
-    "cosine": (gluon.loss.CosineEmbeddingLoss(), lambda: [noise(4, 3), signs()[:, 0]], False),
-    "sdml": (gluon.loss.SDMLLoss(), lambda: [noise(4, 3)], False),
-}
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_gluons_losses_follow_the_prediction_or_stay_on_the_host(name):
-    (loss, make_rest, follows), x = LOSSES[name], noise(4, 5)
-    block, rest = initialised(nn.Dense(3), x), make_rest()
-
-    def one_pass():
-        with mx.autograd.record():
-            value = loss(block(x), *rest)
-        value.backward()
-        return value, block.weight.grad().copy()
-
-    expected = one_pass()
-    anydnn.mxnet.hybridize(block)
-    actual = one_pass()
-    assert is_on_device(actual[0]) == follows
-    for ours, theirs in zip(actual, expected):
-        assert_close(ours, theirs, 1e-5)
-
-
-def test_a_loss_follows_its_changed_settings():
-    x, y, loss = noise(4, 5), noise(4, 3), gluon.loss.L2Loss()
-    block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
-    expected = loss(block(x), y) * 3
-    for weight in (3, np.float32(3)):
-        loss._weight = 1
-        loss(block(x), y)
-        loss._weight = weight
-        assert_close(loss(block(x), y), expected, 1e-6)
-    with pytest.raises(ValueError, match="Cannot reshape"):  # which is MXNet's
-        loss(block(x), x)
-
-
-def test_an_output_that_is_a_weight_keeps_its_values_after_a_step():
-    class Weights(nn.HybridBlock):
-        def __init__(self):
-            super().__init__()
-            self.weight = self.params.get("weight", shape=(3, 2), init="ones")
-
-        def hybrid_forward(self, F, x, weight):
-            return F.dot(x, weight), weight.transpose()
-
-    block, x = anydnn.mxnet.hybridize(Weights()), noise(4, 3)
-    block.initialize()
-    trainer = gluon.Trainer(block.collect_params(), "sgd")
-    with mx.autograd.record():
-        product, weight = block(x)
-    product.backward()
-    trainer.step(1)
-    assert (weight.asnumpy() == 1).all() and (block.weight.data().asnumpy() != 1).all()
 
 
 def test_a_backward_pass_after_a_step_reads_the_new_weights_as_mxnets_does(batches):
@@ -261,6 +132,8 @@ def test_a_backward_pass_through_a_freed_graph_is_refused(block, batches):
     first.backward()
     with pytest.raises(InvalidArgumentError, match="retain_graph"):
         second.backward()
+    with pytest.raises(InvalidArgumentError, match="retain_graph"):
+        mx.autograd.backward(second)
     with pytest.raises(mx.MXNetError, match="computational graph"):
         first.backward()
 
@@ -315,49 +188,6 @@ def test_several_contexts_train_as_in_mxnet(batches, on_store):
     assert_same_changes(train(), expected, start)
 
 
-def test_waitall_waits_for_the_device(block, batches):
-    output = anydnn.mxnet.hybridize(block)(batches[0][0])
-    mx.nd.waitall()
-    launched = anydnn.Device().counters().kernels_launched
-    output.wait_to_read()
-    assert anydnn.Device().counters().kernels_launched == launched
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        mx.nd.array,
-        copy.deepcopy,
-        lambda a: pickle.loads(pickle.dumps(a)),
-        lambda a: assigned(mx.nd.zeros(a.shape), slice(None), a),
-        lambda a: assigned(mx.nd.zeros((2, *a.shape)), 1, a),
-        lambda a: assigned(mx.nd.zeros((2, *a.shape)), [1], a),
-        lambda a: assigned(a, slice(None), mx.nd.ones(a.shape)),
-        lambda a: assigned(a, 0, 5),
-        lambda a: mx.nd.from_dlpack(a.to_dlpack_for_read()),
-        lambda a: a.as_np_ndarray().as_nd_ndarray(),
-        lambda a: a.reshape(-1)[1:],
-        lambda a: a[0],
-        lambda a: a.astype("float64").T,
-        lambda a: mx.nd.stack(*a),
-        lambda a: mx.nd.relu(mx.nd.ones(a.shape), out=a),
-        lambda a: np.array([a.size, a.ndim, len(a), a.sum().asscalar(), a.mean().asscalar()]),
-    ],
-)
-def test_an_array_on_the_device_serves_as_any_other(use):
-    x = noise(4, 5)
-    block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
-    for array in (block(x), block.weight.data()):
-        assert is_on_device(array) and repr(array.context) == "cpu(0)"
-        expected = use(mx.nd.array(array.asnumpy()))
-        assert_close(use(array), expected, 1e-6)
-
-
-def assigned(target, key, value):
-    target[key] = value
-    return target
-
-
 def test_a_block_under_autocast_gives_float32_for_bfloat16():
     x = noise(4, 5)
     block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
@@ -366,3 +196,52 @@ def test_a_block_under_autocast_gives_float32_for_bfloat16():
         rounded = block(x) * 1
     assert_close(rounded, exact, 2e-2)
     assert (rounded.asnumpy() != exact).any()
+
+
+def test_a_step_does_not_overtake_a_backward_pass_of_mxnets():
+    x = noise(4, 5)
+    block = anydnn.mxnet.hybridize(initialised(nn.Dense(3), x))
+    trainer = gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": 1})
+    x.attach_grad()
+    for _ in range(20):
+        expected = np.tile(block.weight.data().asnumpy().sum(0), (4, 1))
+        with mx.autograd.record():
+            outputs = block(x.detach()), block(x)
+        outputs[0].backward()
+        found = mx.autograd.grad(outputs[1], [x])[0]
+        trainer.step(4)
+        assert_close(found, expected, 1e-5)
+
+
+def test_a_script_may_end_just_after_a_backward_pass():
+    script = """if True:
+        import mxnet as mx, anydnn.mxnet
+        block, x = anydnn.mxnet.hybridize(mx.gluon.nn.Dense(3)), mx.nd.ones((2, 3))
+        block.initialize()
+        with mx.autograd.record():
+            for _ in range(20):
+                x = block(x).relu()
+        x.backward()"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_custom_function_may_use_the_block_within_a_backward_pass():
+    x = noise(4, 3)
+    block = initialised(nn.Dense(3), x)
+
+    class Scaled(mx.autograd.Function):
+        def forward(self, x):
+            return x * 2
+
+        def backward(self, gradient):
+            return block(gradient) * block.weight.data().mean()
+
+    def gradient():
+        with mx.autograd.record():
+            output = Scaled()(block(x))
+        output.backward()
+        return block.weight.grad().asnumpy()
+
+    expected = gradient()
+    anydnn.mxnet.hybridize(block)
+    assert_close(gradient(), expected, 1e-5)

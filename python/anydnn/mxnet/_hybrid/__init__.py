@@ -4,12 +4,12 @@ Outputs, weights, gradients and the optimiser's state stay on the device until M
 """
 
 import functools
+import os
 from typing import Any
 
 import mxnet as mx
 
-from anydnn.mxnet._hybrid import blocks, losses, native, updates
-from anydnn.mxnet._hybrid.arrays import DeviceArray
+from anydnn.mxnet._hybrid import arrays, blocks, losses, native, nodes, updates
 from anydnn.mxnet._hybrid.blocks import DeviceOp as DeviceOp
 
 
@@ -18,10 +18,13 @@ def install() -> None:
     """Wraps some of MXNet's functions. Each does as before unless an array is on a device."""
     native.check_build()
     _wrap(mx.gluon.loss.Loss, "forward", losses.forward)
-    _wrap(DeviceArray, "sum", losses.reduce)
-    _wrap(DeviceArray, "mean", losses.reduce)
+    _wrap(arrays.DeviceArray, "sum", losses.reduce)
+    _wrap(arrays.DeviceArray, "mean", losses.reduce)
     _wrap(mx.optimizer.Updater, "__call__", updates.update)
     _wrap(mx.nd, "waitall", blocks.wait_for_all)
+    _wrap(mx.base._LIB, "MXAutogradBackwardEx", nodes.run_backward_pass)
+    # A loader's worker cannot reach a GPU.
+    os.register_at_fork(before=arrays.release_all, after_in_child=blocks.devices.clear)
 
 
 def _wrap(owner: object, name: str, wrapper: Any) -> None:

@@ -4,14 +4,17 @@ MXNet reaches an array's memory only through its `handle`. So asking a DeviceArr
 its values to the host, and makes it a plain NDArray again.
 """
 
+import gc
+import threading
 from typing import Any
 
 import mxnet as mx
-from numpy.typing import NDArray
 
 import anydnn
 from anydnn import Device, Tensor
 from anydnn.mxnet._hybrid import native
+
+_releasing = threading.RLock()
 
 
 class Mirror:
@@ -49,34 +52,41 @@ class _EqualToNDArray(type):
         return hash(mx.nd.NDArray)
 
 
+def _from_mirror(name: str) -> property:
+    # Here and below, another thread may have just made a plain NDArray of it.
+    return property(lambda self: getattr(self.mirror if type(self) is DeviceArray else self, name))
+
+
 class DeviceArray(mx.nd.NDArray, metaclass=_EqualToNDArray):  # type: ignore[misc]
     __slots__ = ()  # so that an NDArray can become one in place, for all who hold it
     mirror = mx.nd.NDArray.handle  # the same slot
 
     @property
     def handle(self) -> Any:
-        host = self.mirror.to_host()
-        self.mirror, self.__class__, host.handle = host.handle, mx.nd.NDArray, None
+        with _releasing:
+            if mirror := mirror_of(self):
+                host = mirror.to_host()
+                self.mirror, self.__class__, host.handle = host.handle, mx.nd.NDArray, None
         return self.handle
 
     def __del__(self) -> None:
         """There is no handle to free."""
 
-    shape = property(lambda self: self.mirror.shape)
-    dtype = property(lambda self: self.mirror.dtype)
-    context = ctx = property(lambda self: self.mirror.context)
+    shape, dtype = _from_mirror("shape"), _from_mirror("dtype")
+    context = ctx = _from_mirror("context")
     stype = "default"
     _fresh_grad = property(
         lambda self: self.mirror.has_fresh_gradient(),
         lambda self, is_fresh: self.mirror.set_fresh_gradient(is_fresh),
     )
 
-    def asnumpy(self) -> NDArray[Any]:
-        tensor: Tensor = self.mirror.values()
-        return tensor.numpy()
+    def asnumpy(self) -> Any:
+        mirror = mirror_of(self)
+        return mirror.values().numpy() if mirror else self.asnumpy()
 
     def wait_to_read(self) -> None:
-        self.mirror.values().device.synchronize()
+        if mirror := mirror_of(self):
+            mirror.values().device.synchronize()
 
     def backward(
         self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True
@@ -100,6 +110,10 @@ def release(*arrays: Any) -> None:
     for array in arrays:
         if type(array) is DeviceArray:
             _ = array.handle
+
+
+def release_all() -> None:
+    release(*gc.get_objects())
 
 
 def upload(array: Any, device: Device) -> Tensor:

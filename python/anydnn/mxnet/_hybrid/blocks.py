@@ -1,6 +1,5 @@
 """The forward passes of Gluon's blocks."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,8 +18,7 @@ from anydnn.mxnet._program import Program
 from anydnn.mxnet._symbol import Symbol
 
 _MOST_PASSES = 256  # of one block, each for other shapes
-_devices: set[Device] = set()
-os.register_at_fork(after_in_child=_devices.clear)  # a loader's worker has nothing to wait for
+devices: set[Device] = set()  # that have run a block
 
 
 class DeviceOp:
@@ -38,7 +36,7 @@ class DeviceOp:
         statistics = self._programs[True].statistics
         self._statistics = [i for i, name in enumerate(self.names) if name in statistics]
         self._passes: dict[object, Passes] = {}
-        _devices.add(device)
+        devices.add(device)
 
     def __deepcopy__(self, memo: object) -> None:
         """A copy of the block builds its own."""
@@ -118,5 +116,5 @@ def unshared_output(array: Any) -> Output | None:
 
 def wait_for_all(on_host: Callable[[], None]) -> None:
     on_host()
-    for device in _devices:
+    for device in devices:
         device.synchronize()

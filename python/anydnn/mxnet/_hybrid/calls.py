@@ -29,7 +29,7 @@ class Call:
     ) -> None:
         self.passes, self.results, self.sources, self.context = passes, results, sources, context
         self.number = next(_numbers)
-        self.saved = saved if sources else None  # as in MXNet, until a backward pass frees it
+        self.saved = saved if sources else None  # until a backward pass, or MXNet, takes it
         self.host_outputs: list[Any] = []  # once MXNet knows of the call
 
     def hand_over(self) -> list[Any]:
@@ -45,7 +45,9 @@ class Call:
             places = [s if type(s) is Output else _gradient_of(s) for s in call.sources]
             if call.host_outputs or None in places:
                 return False
-            steps.append((call, _kept(call.saved), places))
+            if call.saved is None:
+                raise InvalidArgumentError(nodes.FREED)
+            steps.append((call, call.saved, places))
 
         seeds: dict[Call, list[Seed]] = {self: [(index, None)]}
         totals: dict[Any, Tensor] = {}
@@ -56,29 +58,34 @@ class Call:
                 else:
                     totals[place] = totals[place] + found if place in totals else found
             if not retain_graph:
-                call.saved = None
+                call.saved, call.sources = None, []
         for gradient, total in totals.items():
             gradient.set(total)
         return True
 
     def _history(self) -> list["Call"]:
-        """This call and those that led to it, the latest first. It stops at any that MXNet has."""
+        """This call and those that led to it, the latest first."""
         found, pending = {self.number: self}, [self]
         while pending:
             call = pending.pop()
-            for source in () if call.host_outputs else call.sources:
+            for source in call.sources:
                 if type(source) is Output and source.call.number not in found:
                     found[source.call.number] = source.call
                     pending.append(source.call)
         return [found[number] for number in sorted(found, reverse=True)]
 
     def _record(self) -> None:
-        inputs = [_known_to_mxnet(source) for source in self.sources]
-        gradients = [_gradient_of(source) for source in self.sources]
         outputs = [_empty_like(result, self.context) for result in self.results]
-        backward = functools.partial(_backward_for_mxnet, self.passes, self.saved, gradients)
-        nodes.record(inputs, outputs, backward)
-        self.host_outputs = outputs
+        if self.saved:
+            inputs = [_known_to_mxnet(source) for source in self.sources]
+            gradients = [_gradient_of(source) for source in self.sources]
+            backward = functools.partial(_backward_for_mxnet, self.passes, self.saved, gradients)
+            nodes.record(inputs, outputs, backward)
+        else:  # so that a backward pass comes here, and is refused
+            variable = mx.nd.empty(1)
+            variable.attach_grad()
+            nodes.record([variable], outputs, None)
+        self.host_outputs, self.saved, self.sources = outputs, None, []
 
 
 class Output(Mirror):
@@ -93,7 +100,7 @@ class Output(Mirror):
         return self.tensor
 
     def to_host(self) -> Any:
-        if self.call.saved:
+        if self.call.saved or self.call.host_outputs:
             host = native.alias_of(self.call.hand_over()[self.index])
         else:
             host = _empty_like(self.tensor, self.context)
@@ -102,14 +109,6 @@ class Output(Mirror):
 
     def backward(self, retain_graph: bool) -> bool:
         return bool(self.call.saved) and self.call.backward(self.index, retain_graph)
-
-
-def _kept(saved: Saved | None) -> Saved:
-    if saved is None:
-        raise InvalidArgumentError(
-            "an earlier backward pass has freed a part of this graph; give it retain_graph=True"
-        )
-    return saved
 
 
 def _empty_like(tensor: Tensor, context: Any) -> Any:
@@ -131,12 +130,11 @@ def _gradient_of(source: Any) -> Gradient | None:
 
 def _backward_for_mxnet(
     passes: Passes,
-    saved: Saved | None,
+    saved: Saved,
     gradients: list[Gradient | None],
     seeds: list[Any],
     places: list[nodes.Place | None],
 ) -> None:
-    saved = _kept(saved)
     device = saved.tensors[0].device
     found = passes.backward(saved, [(i, upload(seed, device)) for i, seed in enumerate(seeds)])
     # Everything is recorded before the first read, so that it all runs as one plan.

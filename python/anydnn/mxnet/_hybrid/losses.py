@@ -12,6 +12,7 @@ from anydnn import Device
 from anydnn.errors import InvalidArgumentError, UnsupportedError
 from anydnn.mxnet._hybrid.blocks import DeviceOp, unshared_output
 
+_NO_SETTINGS = {*vars(mx.gluon.HybridBlock(prefix="")), "_cached_op_args"}
 # With the settings and the form of call that each was made for.
 _translations: "weakref.WeakKeyDictionary[Any, tuple[object, DeviceOp | None]]" = (
     weakref.WeakKeyDictionary()
@@ -41,7 +42,8 @@ def _translation(loss: Any, arguments: Sequence[Any], device: Device) -> DeviceO
     is_array = [isinstance(value, mx.nd.NDArray) for value in arguments]
     if sum(is_array) < sum(value is not None for value in arguments):  # a number, say
         return None
-    key = {**vars(loss), "_scope": None}, is_array, device  # the scope would keep the loss alive
+    settings = [value for name, value in vars(loss).items() if name not in _NO_SETTINGS]
+    key = settings, is_array, device
     known, op = _translations.get(loss, (None, None))
     if key != known:
         op = None

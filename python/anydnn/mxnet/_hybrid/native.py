@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_bool, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -49,6 +50,11 @@ def check_build() -> None:
         raise UnsupportedError("hybridize needs MXNet without Cython: set MXNET_ENABLE_CYTHON=0")
 
 
+def is_within_operator() -> bool:
+    """Whether MXNet has called back into Python. Its later operations may then wait for this one."""
+    return isinstance(threading.current_thread(), threading._DummyThread)
+
+
 def address_of(array: Any) -> int:
     address = c_void_p()
     check_call(_LIB.MXNDArrayGetData(array.handle, byref(address)))
@@ -71,7 +77,7 @@ def memory_of(array: Any) -> NDArray[Any]:
 
 def is_alone(array: Any, role: str) -> bool:
     """Whether nothing shares the memory of a "constant", or of a "variable" or its "gradient"."""
-    if _owners_of(array) > _fewest_owners()[role]:
+    if _owners_of(array) > _fewest_owners()[role] and not is_within_operator():
         for _ in range(2):  # the engine lets go of an operation just after the wait for it ends
             check_call(_LIB.MXNDArrayWaitToWrite(array.handle))
     return _owners_of(array) == _fewest_owners()[role]

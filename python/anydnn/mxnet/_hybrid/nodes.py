@@ -7,7 +7,7 @@ none, and ignores grad_req='add'.
 import ctypes
 import functools
 import itertools
-import logging
+import threading
 from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_int, c_void_p
 from typing import Any, NamedTuple, TypeAlias
@@ -15,7 +15,13 @@ from typing import Any, NamedTuple, TypeAlias
 import mxnet as mx
 from mxnet.base import _LIB, MXCallbackList, c_handle_array, check_call
 
+from anydnn.errors import InvalidArgumentError
+from anydnn.mxnet._hybrid import native
+
 _NOT_WANTED, _ADDED = 0, 3  # of MXNet's OpReqType
+_RETAIN_GRAPH = 5  # among the arguments of MXAutogradBackwardEx
+
+FREED = "an earlier backward pass has freed a part of this graph; give it retain_graph=True"
 
 
 class Place(NamedTuple):
@@ -29,20 +35,45 @@ class Place(NamedTuple):
 Backward: TypeAlias = Callable[[list[Any], list[Place | None]], None]
 
 
-def record(inputs: Sequence[Any], outputs: Sequence[Any], backward: Backward) -> None:
+def record(inputs: Sequence[Any], outputs: Sequence[Any], backward: Backward | None) -> None:
     """Tells autograd that the outputs come from the inputs. One of MXNet's threads runs `backward`,
-    which is let go of as soon as no backward pass can come."""
+    which is let go of as soon as no backward pass can come. None stands for one that is gone."""
     callbacks = ctypes.byref(_nodes().add(backward))
     arguments = len(inputs), c_handle_array(inputs), len(outputs), c_handle_array(outputs)
     with mx.autograd.record():
         check_call(_LIB.MXCustomFunctionRecord(*arguments, callbacks))
 
 
+def run_backward_pass(start: Callable[..., int], *arguments: Any) -> int:
+    """Waits for the nodes, since MXNet's engine does not know what they read on the device."""
+    nodes = _nodes()
+    if not nodes.backwards:
+        return start(*arguments)
+    frees = not arguments[_RETAIN_GRAPH].value
+    if native.is_within_operator():
+        nodes.frees &= frees
+        return start(*arguments)
+    with nodes.lock:
+        nodes.frees, nodes.error = frees, None
+        try:
+            status: int = start(*arguments) or _LIB.MXNDArrayWaitAll()
+        finally:
+            nodes.frees = False
+        if nodes.error is not None:  # MXNet's own error has no room for the reason
+            error, nodes.error = nodes.error, None
+            raise error
+    return status
+
+
 class _Nodes:
     """Holds what MXNet points to, under the key that it passes to the callbacks."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[Backward, Any]] = {}
+        self.backwards: dict[int, Backward | None] = {}
+        self.lock = threading.Lock()
+        self.frees = False  # whether the running pass frees its graph
+        self.error: Exception | None = None
+        self._callbacks: dict[int, Any] = {}
         self._keys = itertools.count(1)
         lists = POINTER(c_void_p), POINTER(c_int)
         functions = (
@@ -52,11 +83,11 @@ class _Nodes:
         any_function = CFUNCTYPE(c_int)
         self._functions = (any_function * 2)(*(ctypes.cast(f, any_function) for f in functions))
 
-    def add(self, backward: Backward) -> Any:
+    def add(self, backward: Backward | None) -> Any:
         key = next(self._keys)
-        callbacks = MXCallbackList(2, self._functions, (c_void_p * 2)(key, key))
-        self._entries[key] = backward, callbacks
-        return callbacks
+        self.backwards[key] = backward
+        self._callbacks[key] = MXCallbackList(2, self._functions, (c_void_p * 2)(key, key))
+        return self._callbacks[key]
 
     def _run(
         self, outputs: int, inputs: int, handles: Any, requests: Any, _: int, key: int
@@ -67,14 +98,18 @@ class _Nodes:
                 None if request == _NOT_WANTED else Place(array, request == _ADDED)
                 for array, request in zip(arrays[outputs:], requests[:inputs])
             ]
-            self._entries[key][0](arrays[:outputs], places)
-        except Exception:  # MXNet raises an error of its own, which has no room for the reason
-            logging.getLogger("anydnn").exception("a backward pass has failed")
+            if (backward := self.backwards[key]) is None:
+                raise InvalidArgumentError(FREED)
+            if self.frees:  # MXNet keeps the node itself for as long as an output lives
+                self.backwards[key] = None
+            backward(arrays[:outputs], places)
+        except Exception as error:
+            self.error = self.error or error
             return False
         return True
 
     def _forget(self, key: int) -> bool:
-        del self._entries[key]
+        del self.backwards[key], self._callbacks[key]
         return True
 
 

@@ -68,6 +68,7 @@ class Gradient(_Moved):
     def __init__(self, array: Any, weight: Any, device: Device) -> None:
         self.is_fresh = False
         self._tensor: Tensor | None = None  # while the host has the values
+        self._withheld: Tensor | None = None
         self._weight, self._device = weight, device
         self._is_flagged = native.has_fresh_gradient(weight)
         self._address: int | None = native.address_of(array)
@@ -92,19 +93,26 @@ class Gradient(_Moved):
 
     def withhold(self, tensor: Tensor, destination: Any) -> bool:
         """In MXNet's backward pass: keeps a result, unless it is meant for another array."""
-        if native.address_of(destination) != self._address:
+        if native.address_of(destination) != self._address or not self._is_flagged():
             return False
         ctypes.memmove(self._address, self._mark, len(self._mark))
-        self._tensor = tensor
+        self._withheld = tensor
+        self._tensor = None
         return True
 
     def catch_up(self) -> None:
-        """With any backward pass of MXNet's. Such a pass flags the weight as it is queued."""
-        if self._is_flagged():
-            self._weight._fresh_grad, self.is_fresh = False, True
-            self.host.wait_to_read()
-            if ctypes.string_at(native.address_of(self.host), len(self._mark)) != self._mark:
-                self._tensor = None
+        """With any backward passes of MXNet's. Each flags the weight as it starts."""
+        if not self._is_flagged():
+            return
+        # A later pass may have written over the mark.
+        if self._withheld is not None and not self._is_marked():
+            self._withheld = None
+        self._tensor, self._withheld = self._withheld, None
+        self._weight._fresh_grad, self.is_fresh = False, True
+
+    def _is_marked(self) -> bool:
+        self.host.wait_to_read()
+        return ctypes.string_at(native.address_of(self.host), len(self._mark)) == self._mark
 
 
 def move_parameter(array: Any, tensor: Tensor, parameter: Any) -> bool:
