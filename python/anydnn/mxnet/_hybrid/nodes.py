@@ -103,7 +103,7 @@ class _Nodes:
             if self.frees:  # MXNet keeps the node itself for as long as an output lives
                 self.backwards[key] = None
             backward(arrays[:outputs], places)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (the pass raises it)
             self.error = self.error or error
             return False
         return True
