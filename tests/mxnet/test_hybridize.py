@@ -41,6 +41,16 @@ def test_one_changed_line_trains_with_gluons_trainer(block, batches, tmp_path):
     assert_close(block(x), anydnn.mxnet.hybridize(imported)(x), 1e-5)
 
 
+@pytest.mark.parametrize(
+    "optimizer, options", [("sgd", {"momentum": -0.5}), ("adagrad", {"clip_gradient": -1})]
+)
+def test_odd_settings_keep_mxnets_meaning(block, batches, optimizer, options):
+    start, options = weights_of(block), {"learning_rate": 0.1, **options}
+    expected, _ = train_with_gluon(block, batches, optimizer, options)
+    set_weights(anydnn.mxnet.hybridize(block), start)
+    assert_same_changes(train_with_gluon(block, batches, optimizer, options)[0], expected, start)
+
+
 def test_gradients_add_up_and_pass_through_a_block_in_the_middle():
     first, middle, x = nn.Dense(4, "tanh"), nn.Dense(3), noise(5, 2)
     whole = initialised(sequence(first, middle), x)

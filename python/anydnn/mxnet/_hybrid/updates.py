@@ -24,7 +24,9 @@ _KINDS: dict[type, tuple[Any, Callable[[Any], tuple[Any, ...]]]] = {
 
 
 def update(on_host: Callable[..., None], updater: Any, index: Any, grad: Any, weight: Any) -> None:
-    if type(updater.optimizer) not in _KINDS or not isinstance(index, (list, tuple)):
+    kind, read_settings = _KINDS.get(type(updater.optimizer), (None, None))
+    ours = read_settings and _optimizer(kind, read_settings(updater.optimizer))
+    if not ours or not isinstance(index, (list, tuple)):
         return on_host(updater, index, grad, weight)
     here: list[Any] = []
     there: list[Any] = []
@@ -33,15 +35,15 @@ def update(on_host: Callable[..., None], updater: Any, index: Any, grad: Any, we
         # float16 may have a float32 copy in its state.
         (here if type(mirror) is Weight and mirror.dtype is not np.float16 else there).append(row)
     if here:
-        _update_on_device(updater, *zip(*here))
+        _update_on_device(ours, updater, *zip(*here))
     if there:
         on_host(updater, *zip(*there))
 
 
-def _update_on_device(updater: Any, indices: Any, gradients: Any, arrays: Any) -> None:
+def _update_on_device(
+    ours: Optimizer, updater: Any, indices: Any, gradients: Any, arrays: Any
+) -> None:
     theirs = updater.optimizer
-    kind, read_settings = _KINDS[type(theirs)]
-    ours = _optimizer(kind, read_settings(theirs))
     theirs._set_current_context(arrays[0].context.device_id)
     theirs._update_count(indices)
     rates, decays = theirs._get_lrs(indices), theirs._get_wds(indices)
@@ -69,8 +71,10 @@ def _update_on_device(updater: Any, indices: Any, gradients: Any, arrays: Any) -
 
 
 @functools.lru_cache(16)
-def _optimizer(kind: type[Optimizer], settings: tuple[Any, ...]) -> Optimizer:
-    return kind(0.0, 0.0, *[float(value or 0) for value in settings])
+def _optimizer(kind: type[Optimizer], settings: tuple[Any, ...]) -> Optimizer | None:
+    """None for values to which MXNet gives meanings of its own."""
+    values = [float(value or 0) for value in settings]
+    return None if min(values) < 0 or settings[0] == 0 else kind(0.0, 0.0, *values)
 
 
 def _state(updater: Any, index: Any, array: Any) -> tuple[Any, ...]:
