@@ -9,7 +9,7 @@ from anydnn import Device, Tensor, _core
 from anydnn._arguments import host_type
 from anydnn.errors import UnsupportedError
 from anydnn.mxnet._hybrid import native, weights
-from anydnn.mxnet._hybrid.arrays import DeviceArray, mirror_of, new_array, release, upload
+from anydnn.mxnet._hybrid.arrays import mirror_of, new_array, release, upload
 from anydnn.mxnet._hybrid.calls import Call, Output
 from anydnn.mxnet._hybrid.passes import Passes, Saved
 from anydnn.mxnet._hybrid.weights import Weight
@@ -54,7 +54,7 @@ class DeviceOp:
             raise UnsupportedError(f"{program.losses[0].operator} needs anydnn.mxnet.Trainer")
         inputs, tracked, sources = [], [], []
         for place, array in enumerate(arrays):
-            mirror = array.mirror if type(array) is DeviceArray else None
+            mirror = mirror_of(array)
             if type(mirror) is Weight and mirror.device == self._device:
                 tensor, source = mirror.tensor, array if mirror.is_variable else None
             else:

@@ -14,7 +14,7 @@ from anydnn import Tensor
 from anydnn._arguments import NUMPY_TYPES
 from anydnn.errors import InvalidArgumentError
 from anydnn.mxnet._hybrid import native, nodes
-from anydnn.mxnet._hybrid.arrays import DeviceArray, Mirror, download, mirror_of, upload
+from anydnn.mxnet._hybrid.arrays import Mirror, download, mirror_of, upload
 from anydnn.mxnet._hybrid.passes import Passes, Saved, Seed
 from anydnn.mxnet._hybrid.weights import Gradient, Weight
 
@@ -123,9 +123,8 @@ def _known_to_mxnet(source: Any) -> Any:
 
 
 def _gradient_of(source: Any) -> Gradient | None:
-    if type(source) is DeviceArray and type(source.mirror) is Weight:
-        return source.mirror.gradient()
-    return None
+    weight = mirror_of(source)
+    return weight.gradient() if type(weight) is Weight else None
 
 
 def _backward_for_mxnet(

@@ -10,7 +10,7 @@ import numpy as np
 
 from anydnn import Tensor
 from anydnn.mxnet._hybrid import weights
-from anydnn.mxnet._hybrid.arrays import DeviceArray, mirror_of, release, upload
+from anydnn.mxnet._hybrid.arrays import mirror_of, release, upload
 from anydnn.mxnet._hybrid.weights import Weight
 from anydnn.mxnet._optimizers import AdaGrad, Adam, Nag, Optimizer, Sgd
 
@@ -55,11 +55,8 @@ def _update_on_device(
         for item in _state(updater, index, array)[:size]:
             state.append(_state_tensor(item, weight))
             states.append((item, state[-1]))
-        found = (
-            gradient.mirror.values()
-            if type(gradient) is DeviceArray
-            else upload(gradient, weight.device)
-        )
+        moved = mirror_of(gradient)
+        found = moved.values() if moved else upload(gradient, weight.device)
         updates.append((weight.tensor, found, state, float(rate), float(decay), counts[index]))
         weight.has_changed = True
         devices.add(weight.device)
@@ -86,8 +83,9 @@ def _state(updater: Any, index: Any, array: Any) -> tuple[Any, ...]:
 
 
 def _state_tensor(array: Any, weight: Weight) -> Tensor:
-    if type(array) is DeviceArray and array.mirror.device == weight.device:
-        return array.mirror.tensor  # type: ignore[no-any-return]
+    moved: Weight | None = mirror_of(array)
+    if moved and moved.device == weight.device:
+        return moved.tensor
     release(array)
     tensor = weight.tensor.clone().copy_(upload(array, weight.device))  # for its strides
     weights.move(array, tensor)

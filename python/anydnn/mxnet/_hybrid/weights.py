@@ -44,8 +44,9 @@ class Weight(_Moved):
     def gradient(self) -> "Gradient | None":
         """Moves the gradient too, if it can."""
         array = self._gradient
-        if type(array) is DeviceArray:
-            return array.mirror  # type: ignore[no-any-return]
+        moved: Gradient | None = mirror_of(array)
+        if moved:
+            return moved
         if array is None or not native.is_alone(array, "gradient"):
             return None
         return Gradient(array, self.host, self.device)
@@ -136,8 +137,8 @@ def move(array: Any, tensor: Tensor) -> bool:
 
 def write_back(array: Any, tensor: Tensor) -> None:
     """To be called once an array's tensor has changed in place."""
-    if type(array) is DeviceArray:
-        array.mirror.has_changed = True
+    if moved := mirror_of(array):
+        moved.has_changed = True
     else:
         with mx.autograd.pause():
             array[:] = tensor.numpy()  # in turn with whatever else uses its memory
