@@ -20,6 +20,7 @@ from common import (
     weights_of,
 )
 from mxnet import gluon
+from mxnet.contrib import autograd as legacy
 from mxnet.gluon import nn
 
 import anydnn.mxnet
@@ -206,6 +207,22 @@ def test_a_block_under_autocast_gives_float32_for_bfloat16():
         rounded = block(x) * 1
     assert_close(rounded, exact, 2e-2)
     assert (rounded.asnumpy() != exact).any()
+
+
+def test_the_backward_pass_of_contrib_autograd_reaches_gradients_on_the_device(block, batches):
+    def gradients():
+        for backward, (x, _) in zip(
+            [lambda y: y.backward(), lambda y: legacy.backward([y])], batches
+        ):
+            with mx.autograd.record():
+                output = block(x)
+            backward(output)
+        return [p.grad().asnumpy() for p in block.collect_params().values() if p.grad_req != "null"]
+
+    expected = gradients()
+    anydnn.mxnet.hybridize(block)
+    for actual, wanted in zip(gradients(), expected):
+        assert_close(actual, wanted, 1e-4)
 
 
 def test_a_step_does_not_overtake_a_backward_pass_of_mxnets():

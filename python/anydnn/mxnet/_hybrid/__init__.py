@@ -22,7 +22,8 @@ def install() -> None:
     _wrap(arrays.DeviceArray, "mean", losses.reduce)
     _wrap(mx.optimizer.Updater, "__call__", updates.update)
     _wrap(mx.nd, "waitall", blocks.wait_for_all)
-    _wrap(mx.base._LIB, "MXAutogradBackwardEx", nodes.run_backward_pass)
+    for name in nodes.BACKWARD_FUNCTIONS:
+        _wrap(mx.base._LIB, name, nodes.run_backward_pass)
     # A loader's worker cannot reach a GPU.
     os.register_at_fork(before=arrays.release_all, after_in_child=blocks.devices.clear)
 

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Callable
 from ctypes import POINTER, byref, c_bool, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -104,13 +103,6 @@ def is_recorded(array: Any) -> bool:
     except mx.MXNetError:
         return False
     return True
-
-
-def has_fresh_gradient(array: Any) -> Callable[[], int]:
-    """A quick way to read `_fresh_grad` again and again. The caller keeps the NDArray alive."""
-    flag = c_int()
-    read, handle, reference = _LIB.MXNDArrayGetGradState, array.handle, byref(flag)
-    return lambda: read(handle, reference) or flag.value
 
 
 def alias_of(array: Any) -> Any:

@@ -19,7 +19,10 @@ from anydnn.errors import InvalidArgumentError
 from anydnn.mxnet._hybrid import native
 
 _NOT_WANTED, _ADDED = 0, 3  # of MXNet's OpReqType
-_RETAIN_GRAPH = 5  # among the arguments of MXAutogradBackwardEx
+
+# The functions that start a backward pass, and the place of `retain_graph` among their arguments.
+BACKWARD_FUNCTIONS = {"MXAutogradBackwardEx": 5, "MXAutogradBackward": 3}
+era = object()  # another as each of their passes starts, and as it ends
 
 FREED = "an earlier backward pass has freed a part of this graph; give it retain_graph=True"
 
@@ -45,11 +48,20 @@ def record(inputs: Sequence[Any], outputs: Sequence[Any], backward: Backward | N
 
 
 def run_backward_pass(start: Callable[..., int], *arguments: Any) -> int:
+    global era
+    era = object()
+    try:
+        return _run_and_wait(start, arguments)
+    finally:
+        era = object()
+
+
+def _run_and_wait(start: Callable[..., int], arguments: Sequence[Any]) -> int:
     """Waits for the nodes, since MXNet's engine does not know what they read on the device."""
     nodes = _nodes()
     if not nodes.backwards:
         return start(*arguments)
-    frees = not arguments[_RETAIN_GRAPH].value
+    frees = not arguments[BACKWARD_FUNCTIONS[start.__name__]].value
     if native.is_within_operator():
         nodes.frees &= frees
         return start(*arguments)

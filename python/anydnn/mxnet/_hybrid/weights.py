@@ -9,7 +9,7 @@ from typing import Any
 import mxnet as mx
 
 from anydnn import Device, Tensor
-from anydnn.mxnet._hybrid import native
+from anydnn.mxnet._hybrid import native, nodes
 from anydnn.mxnet._hybrid.arrays import DeviceArray, Mirror, download, mirror_of, release, upload
 
 # Stands at the start of a gradient that was not copied to the host. In 16 and 32 bits it is a NaN.
@@ -71,7 +71,7 @@ class Gradient(_Moved):
         self._tensor: Tensor | None = None  # while the host has the values
         self._withheld: Tensor | None = None
         self._weight, self._device = weight, device
-        self._is_flagged = native.has_fresh_gradient(weight)
+        self._era: object = None  # in which it last caught up
         self._address: int | None = native.address_of(array)
         self._mark = _WITHHELD[: native.memory_of(array).nbytes]
         super().__init__(array)
@@ -94,7 +94,7 @@ class Gradient(_Moved):
 
     def withhold(self, tensor: Tensor, destination: Any) -> bool:
         """In MXNet's backward pass: keeps a result, unless it is meant for another array."""
-        if native.address_of(destination) != self._address or not self._is_flagged():
+        if native.address_of(destination) != self._address or not self._weight._fresh_grad:
             return False
         ctypes.memmove(self._address, self._mark, len(self._mark))
         self._withheld = tensor
@@ -103,7 +103,10 @@ class Gradient(_Moved):
 
     def catch_up(self) -> None:
         """With any backward passes of MXNet's. Each flags the weight as it starts."""
-        if not self._is_flagged():
+        if self._era is nodes.era:
+            return
+        self._era = nodes.era
+        if not self._weight._fresh_grad:
             return
         # A later pass may have written over the mark.
         if self._withheld is not None and not self._is_marked():
