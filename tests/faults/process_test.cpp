@@ -46,6 +46,8 @@ bool is_refused(const std::function<void()>& use) {
 TEST(Fork, TheChildIsRefusedTheGpuAndKeepsTheCpu) {
   expect_clean_exit([] {
     allow_honest_waits();
+    // Mesa's exit handler may wait for ever for the threads of its cache, which a child lacks.
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     std::optional<Training> training(std::in_place, Device());
     const Tensor loss = training->step();
     EXPECT_TRUE(holds_in_child([&] {

@@ -20,7 +20,14 @@ auto& code_of = *new std::map<VkShaderModule, std::string>;
 auto& pipelines = *new std::map<std::string, VkPipeline>;
 
 VkResult injected(const char* call, Role role) {
-  switch (injector().meet(call, role)) {
+  const Fault fault = injector().meet(call, role);
+  // The library stops waiting for such a device, and the real driver must not work on into the
+  // exit.
+  if (role == Role::Reaches && (fault == Fault::Lost || injector().hangs())) {
+    reinterpret_cast<PFN_vkDeviceWaitIdle>(
+        real_instance.GetDeviceProcAddr(the_device, "vkDeviceWaitIdle"))(the_device);
+  }
+  switch (fault) {
     case Fault::DeviceMemory: return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     case Fault::HostMemory: return VK_ERROR_OUT_OF_HOST_MEMORY;
     case Fault::Compile: return VK_ERROR_UNKNOWN;
