@@ -5,12 +5,12 @@
 #include <random>
 #include <thread>
 
-#include "backends/vulkan/transfers.h"
 #include "ir/builder.h"
 #include "runtime/compiler.h"
 #include "runtime/gpus.h"
 #include "runtime/itinerary.h"
 #include "runtime/profiler.h"
+#include "runtime/upload_ring.h"
 #include "support/assertions.h"
 
 namespace anydnn::runtime {
@@ -97,9 +97,8 @@ INSTANTIATE_TEST_SUITE_P(Paths, AnyGpu, ::testing::Bool(),
                          [](const auto& info) { return info.param ? "Staged" : "AsFound"; });
 
 TEST_P(AnyGpu, TransfersAnySizeAtAnyOffset) {
-  // No back end stages more than this.
-  constexpr uint64_t kPage = vulkan::Transfers::kPageBytes;
-  const Words source = counting((vulkan::Transfers::kUploadPages + 2) * kPage / 4);
+  constexpr uint64_t kPage = UploadRing::kPageBytes;
+  const Words source = counting((UploadRing::kPages + 2) * kPage / 4);
   const auto bytes = std::as_bytes(std::span(source));
   Block block = gpu.pool().allocate(bytes.size() + 3);
   EXPECT_EQ(block.address().memory->host != nullptr, gpu.capabilities().unified_memory);

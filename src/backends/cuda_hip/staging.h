@@ -4,39 +4,31 @@
 #include <span>
 
 #include "backends/cuda_hip/context.h"
+#include "runtime/upload_ring.h"
 
 namespace anydnn::cuda_hip {
 
 /// Copies through pinned pages. With any other memory the driver would wait for the stream, with no
 /// time limit.
-class Staging {
+class Staging final : runtime::UploadRing {
  public:
   explicit Staging(const Context& context) : context_(context) {}
 
-  /// Goes through a ring of pages, and so need not wait. If the card `is_awaited`, it copies one
-  /// half while the host stages the other, at the price of more calls.
+  /// If the card `is_awaited`, it copies one half while the host stages the other, at the price of
+  /// more calls.
   void upload(Pointer target, std::span<const std::byte> source, bool is_awaited);
   void download(Pointer source, std::span<std::byte> target);
-  /// Once the stream is idle. A loop that waits in every round then stays within memory that is
-  /// already pinned, and in the processor's cache.
-  void rewind() { page_ = used_ = 0; }
+  using UploadRing::rewind;
 
  private:
-  static constexpr size_t kPageBytes = size_t{4} << 20;
-  static constexpr size_t kPages = 16;
-
-  struct Page {
-    void* memory = nullptr;  // from its first use on
-    std::optional<Event> copied;
-  };
-
-  void* pin_page() const;
-  void stay_in_cache();
-  void turn_to(size_t page);
+  std::byte* pin(int /*page*/) override { return pin_page(); }
+  void leave(int page, bool /*is_full*/) override { copied_[page].emplace(context_); }
+  bool is_copied(int page) override { return copied_[page]->has_finished(); }
+  void await_copies(int page) override { copied_[page]->wait(); }
+  std::byte* pin_page() const;
 
   const Context& context_;
-  std::array<Page, kPages> pages_;
-  size_t page_ = 0, used_ = 0;
+  std::array<std::optional<Event>, kPages> copied_;
   void* download_page_ = nullptr;
 };
 

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "core/fail.h"
-#include "core/integers.h"
 
 namespace anydnn::opencl {
 namespace {
@@ -22,21 +21,41 @@ Queue::Queue(const Chip& chip, cl_context context, cl_command_queue_properties p
 
 void Queue::upload(cl_mem target, uint64_t offset, std::span<const std::byte> source) {
   health_.check();
+  if (!busy_) rewind();
   while (!source.empty()) {
-    Page& page = page_with_room();
-    const uint64_t bytes = std::min<uint64_t>(source.size(), kPageBytes - page_offset_);
-    std::byte* staged = page.host + page_offset_;
-    std::memcpy(staged, source.data(), bytes);
-    cl_event event = nullptr;
-    check_or_break(api().EnqueueWriteBuffer(handle(), target, CL_FALSE, offset, bytes, staged, 0,
-                                            nullptr, &event),
+    const Staged staged = stage(source);
+    const uint64_t bytes = staged.bytes.size();
+    check_or_break(api().EnqueueWriteBuffer(handle(), target, CL_FALSE, offset, bytes,
+                                            staged.bytes.data(), 0, nullptr, nullptr),
                    "clEnqueueWriteBuffer");
     busy_ = true;
-    page.last_use.reset(event);
-    page_offset_ += round_up(static_cast<int64_t>(bytes), runtime::kBlockAlignment);
+    upload_pages_[staged.page].last_use = retired_ + in_flight_.size() + 1;
     offset += bytes;
     source = source.subspan(bytes);
   }
+}
+
+std::byte* Queue::pin(int page) {
+  upload_pages_[page] = make_page();
+  return upload_pages_[page].host;
+}
+
+void Queue::leave(int /*page*/, bool is_full) {
+  if (!is_full) return;
+  note_submission(mark_end());
+  flush();
+}
+
+bool Queue::is_copied(int page) {
+  const uint64_t submission = upload_pages_[page].last_use;
+  if (submission <= retired_) return true;
+  const uint64_t place = submission - retired_ - 1;
+  return place < in_flight_.size() && state_of(in_flight_[place].get()) <= CL_COMPLETE;
+}
+
+void Queue::await_copies(int page) {
+  const uint64_t submission = upload_pages_[page].last_use, noted = retired_ + in_flight_.size();
+  submission > noted ? finish() : retire_submissions(noted - submission);
 }
 
 Queue::Page Queue::make_page() {
@@ -50,22 +69,6 @@ Queue::Page Queue::make_page() {
                              kPageBytes, 0, nullptr, &event, &status));
   check(status, "clEnqueueMapBuffer");
   finish(Owned<cl_event>(event).get());
-  return page;
-}
-
-Queue::Page& Queue::page_with_room() {
-  if (!busy_) {  // a loop that waits in every round stays within the processor's cache
-    page_ = 0;
-    page_offset_ = 0;
-  }
-  if (page_offset_ == kPageBytes) {
-    flush();  // the device copies one page while the next fills
-    page_ = (page_ + 1) % kUploadPages;
-    page_offset_ = 0;
-  }
-  Page& page = pages_[page_];
-  if (!page.host) page = make_page();
-  if (page_offset_ == 0 && page.last_use) wait_for(page.last_use.get());
   return page;
 }
 
@@ -154,15 +157,18 @@ void Queue::flush() { check_or_break(api().Flush(handle()), "clFlush"); }
 
 void Queue::pace() { retire_submissions(kMostInFlight); }
 
+cl_int Queue::state_of(cl_event event) {
+  cl_int state = CL_QUEUED;
+  check_or_break(
+      api().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
+      "clGetEventInfo");
+  return state;
+}
+
 cl_int Queue::outcome_of(cl_event event) {
   cl_int state = CL_QUEUED;
-  const auto has_ended = [&] {
-    check_or_break(
-        api().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
-        "clGetEventInfo");
-    return state <= CL_COMPLETE;
-  };
-  runtime::poll_until(has_ended, runtime::Patience(health_), device_class_);
+  runtime::poll_until([&] { return (state = state_of(event)) <= CL_COMPLETE; },
+                      runtime::Patience(health_), device_class_);
   // This returns at once. It is what makes the command's results visible.
   if (state == CL_COMPLETE) check_or_break(api().WaitForEvents(1, &event), "clWaitForEvents");
   return state;
@@ -175,21 +181,25 @@ void Queue::wait_for(cl_event event) {
 
 // One at a time, so that the time limit is for each. Only its own event need tell that one failed.
 void Queue::retire_submissions(size_t kept) {
-  for (; in_flight_.size() > kept; in_flight_.pop_front()) wait_for(in_flight_.front().get());
+  for (; in_flight_.size() > kept; in_flight_.pop_front(), ++retired_)
+    wait_for(in_flight_.front().get());
+}
+
+Owned<cl_event> Queue::mark_end() {
+  cl_event event = nullptr;
+  check_or_break(api().EnqueueMarkerWithWaitList(handle(), 0, nullptr, &event),
+                 "clEnqueueMarkerWithWaitList");
+  return Owned<cl_event>(event);
 }
 
 void Queue::finish(cl_event event) {
   health_.check();
-  Owned<cl_event> marker;
-  if (!event) {
-    check_or_break(api().EnqueueMarkerWithWaitList(handle(), 0, nullptr, &event),
-                   "clEnqueueMarkerWithWaitList");
-    marker.reset(event);
-  }
+  const Owned<cl_event> marker = event ? nullptr : mark_end();
   busy_ = true;
   flush();
   retire_submissions(0);
-  wait_for(event);
+  wait_for(event ? event : marker.get());
+  ++retired_;
   busy_ = false;
 }
 

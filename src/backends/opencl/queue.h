@@ -5,6 +5,7 @@
 
 #include "backends/opencl/compiler.h"
 #include "runtime/itinerary.h"
+#include "runtime/upload_ring.h"
 #include "runtime/waiting.h"
 
 namespace anydnn::opencl {
@@ -17,21 +18,16 @@ struct Buffer : runtime::Memory {
 /// An in-order command queue. A call that runs out of memory can be made again, and any other
 /// failure of a command ends the device's use. No call blocks in the driver, where it could have no
 /// time limit. Not safe from several threads.
-class Queue {
+class Queue final : runtime::UploadRing {
  public:
-  static constexpr uint64_t kPageBytes = 8 << 20;
-  static constexpr int kUploadPages = 8;
-
   Queue(const Chip& chip, cl_context context, cl_command_queue_properties properties,
         runtime::Health& health);
 
   /// Whether anything has been queued since the last finish().
   bool busy() const { return busy_; }
 
-  /// Goes through a ring of pinned pages, and so need not wait.
   void upload(cl_mem target, uint64_t offset, std::span<const std::byte> source);
-  /// Goes through a page too, so that a wait that gives up leaves the driver nothing of the
-  /// caller's.
+  /// Goes through a page, so that a wait that gives up leaves the driver nothing of the caller's.
   void download(cl_mem source, uint64_t offset, std::span<std::byte> target);
   /// Writes to a buffer and waits. Returns an error instead of throwing it.
   cl_int touch(cl_mem buffer);
@@ -50,15 +46,21 @@ class Queue {
   struct Page {
     Owned<cl_mem> buffer;
     std::byte* host = nullptr;
-    Owned<cl_event> last_use;
+    uint64_t last_use = 0;  // the submission that ends after its copies
   };
+
+  std::byte* pin(int page) override;
+  void leave(int page, bool is_full) override;
+  bool is_copied(int page) override;
+  void await_copies(int page) override;
 
   cl_command_queue handle() const { return queue_.get(); }
   Page make_page();
-  Page& page_with_room();
+  Owned<cl_event> mark_end();
   void set_arguments(const Program& program, std::span<const ir::Argument> arguments,
                      uint32_t first_group, const runtime::Bindings& bindings);
   void set_buffer(const Program& program, cl_uint position, cl_mem buffer);
+  cl_int state_of(cl_event event);
   /// Waits for a command that has been flushed, and gives its status.
   cl_int outcome_of(cl_event event);
   void wait_for(cl_event event);
@@ -69,14 +71,13 @@ class Queue {
   cl_context context_;
   runtime::Health& health_;
   Owned<cl_command_queue> queue_;
-  std::array<Page, kUploadPages> pages_;
-  int page_ = 0;
-  uint64_t page_offset_ = 0;
+  std::array<Page, kPages> upload_pages_;
   Page download_page_;
   std::vector<std::byte> block_;  // of the latest launch
   Owned<cl_mem> long_block_;      // for blocks that are not passed by value
   uint64_t long_block_bytes_ = 0;
   std::deque<Owned<cl_event>> in_flight_;  // the ends of submissions
+  uint64_t retired_ = 0;                   // the submissions before those
   bool busy_ = false;
 };
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/integers.h"
-
 namespace anydnn::vulkan {
 namespace {
 
@@ -20,32 +18,26 @@ void Transfers::upload(runtime::Address target, std::span<const std::byte> sourc
     std::memcpy(target.host(), source.data(), source.size());
     return;
   }
+  if (queue_.has_finished(last_upload_)) rewind();
   while (!source.empty()) {
-    Buffer& page = upload_page_with_room();
-    uint64_t bytes = std::min<uint64_t>(source.size(), kPageBytes - upload_offset_);
-    std::memcpy(page.host + upload_offset_, source.data(), bytes);
+    const Staged staged = stage(source);
+    Buffer& page = *upload_pages_[staged.page];
+    const uint64_t bytes = staged.bytes.size();
     const bool follows = needs_barrier({&buffer, target.offset, target.offset + bytes});
-    queue_.add_copy({page.handle, buffer.handle, {upload_offset_, target.offset, bytes}, follows});
-    page.last_use = buffer.last_use = queue_.submitted() + 1;
-    upload_offset_ += round_up(static_cast<int64_t>(bytes), runtime::kBlockAlignment);
+    queue_.add_copy({page.handle, buffer.handle, {staged.offset, target.offset, bytes}, follows});
+    last_upload_ = page.last_use = buffer.last_use = queue_.submitted() + 1;
     target = target + bytes;
     source = source.subspan(bytes);
   }
 }
 
-Buffer& Transfers::upload_page_with_room() {
-  // Small steps then stay within memory that is in the processor's cache.
-  if (upload_offset_ > 0 && queue_.has_finished(upload_pages_[upload_page_]->last_use))
-    upload_offset_ = 0;
-  if (upload_offset_ == kPageBytes) {
-    if (queue_.has_copies()) queue_.submit();  // the device copies one page while the next fills
-    upload_page_ = (upload_page_ + 1) % kUploadPages;
-    upload_offset_ = 0;
-  }
-  std::unique_ptr<Buffer>& page = upload_pages_[upload_page_];
-  if (!page) page = make_buffer(context_, Purpose::Upload, kPageBytes);
-  if (upload_offset_ == 0) queue_.wait_for(page->last_use);
-  return *page;
+std::byte* Transfers::pin(int page) {
+  upload_pages_[page] = make_buffer(context_, Purpose::Upload, kPageBytes);
+  return upload_pages_[page]->host;
+}
+
+void Transfers::leave(int /*page*/, bool is_full) {
+  if (is_full && queue_.has_copies()) queue_.submit();
 }
 
 bool Transfers::needs_barrier(const Written& next) {

@@ -4,16 +4,14 @@
 
 #include "backends/vulkan/buffer.h"
 #include "backends/vulkan/queue.h"
+#include "runtime/upload_ring.h"
 
 namespace anydnn::vulkan {
 
 /// Moves bytes between the host and tensor memory, in the queue's order: directly where memory is
 /// unified and no queued work can touch it, otherwise through pinned pages.
-class Transfers {
+class Transfers final : runtime::UploadRing {
  public:
-  static constexpr uint64_t kPageBytes = 8 << 20;
-  static constexpr int kUploadPages = 8;
-
   Transfers(const Context& context, Queue& queue) : context_(context), queue_(queue) {}
 
   void upload(runtime::Address target, std::span<const std::byte> source);
@@ -25,16 +23,19 @@ class Transfers {
     uint64_t begin, end;
   };
 
-  Buffer& upload_page_with_room();
+  std::byte* pin(int page) override;
+  void leave(int page, bool is_full) override;
+  bool is_copied(int page) override { return queue_.has_finished(upload_pages_[page]->last_use); }
+  void await_copies(int page) override { queue_.wait_for(upload_pages_[page]->last_use); }
+
   /// Notes an upload, and says whether it must wait for those before it.
   bool needs_barrier(const Written& next);
   Buffer& start_download(runtime::Address source, uint64_t bytes, int turn);
 
   const Context& context_;
   Queue& queue_;
-  std::array<std::unique_ptr<Buffer>, kUploadPages> upload_pages_;  // a ring
-  int upload_page_ = 0;
-  uint64_t upload_offset_ = 0;
+  std::array<std::unique_ptr<Buffer>, kPages> upload_pages_;
+  uint64_t last_upload_ = 0;      // its submission
   std::vector<Written> written_;  // by the waiting copies, since their last barrier
   std::array<std::unique_ptr<Buffer>, 2> download_pages_;
 };
