@@ -10,6 +10,7 @@
 #include "runtime/gpus.h"
 #include "runtime/itinerary.h"
 #include "runtime/profiler.h"
+#include "runtime/short_copy.h"
 #include "runtime/upload_ring.h"
 #include "support/assertions.h"
 
@@ -108,6 +109,21 @@ TEST_P(AnyGpu, TransfersAnySizeAtAnyOffset) {
     gpu.upload(block.address() + 3, bytes.subspan(++skip, size));
     gpu.download(block.address() + 3, back);
     EXPECT_TRUE(size == 0 || std::memcmp(back.data(), &bytes[skip], size) == 0) << size;
+  }
+}
+
+TEST_P(AnyGpu, ShortDownloadsBringTheirOwnBytesUpToTheEndOfAnAllocation) {
+  constexpr uint64_t kMost = ShortCopy::kMostBytes, kSize = 2 * kMost + 4;
+  const Words source = counting(kSize / 4);
+  const auto bytes = std::as_bytes(std::span(source));
+  const std::unique_ptr<Memory> memory = gpu.allocate(kSize);
+  gpu.upload({memory.get()}, bytes);
+  for (uint64_t size : {1ul, 4ul, 16ul, 17ul, 4000ul, kMost - 15, kMost, kMost + 1}) {
+    for (uint64_t offset : {0ul, 1ul, 15ul, 16ul, 260ul, kSize - size}) {
+      std::vector<std::byte> back(size);
+      gpu.download({memory.get(), offset}, back);
+      EXPECT_TRUE(std::ranges::equal(back, bytes.subspan(offset, size))) << size << " " << offset;
+    }
   }
 }
 

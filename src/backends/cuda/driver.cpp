@@ -38,7 +38,8 @@ void need(const runtime::Library& library, std::function<Signature>& entry, cons
 }  // namespace
 
 cuda_hip::Driver driver_in(const runtime::Library& library) {
-  cuda_hip::Driver driver{.name = "cuda", .most_groups = INT32_MAX};
+  cuda_hip::Driver driver{
+      .name = "cuda", .kernels_reach_pinned_memory = true, .most_groups = INT32_MAX};
   Status (*error_text)(Status, const char** text) = nullptr;
   library.need(error_text, "cuGetErrorString");
   driver.error_text = [=](Status status) {

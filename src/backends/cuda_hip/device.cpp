@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "runtime/limits.h"
 #include "runtime/profiler.h"
+#include "runtime/short_copy.h"
 
 namespace anydnn::cuda_hip {
 namespace {
@@ -29,6 +30,9 @@ class Card final : public runtime::Gpu {
                      const Current current(context_);
                      work();
                    }};
+    if (driver_.kernels_reach_pinned_memory) {
+      if (const auto kernel = runtime::ShortCopy::compile(*this)) staging_.use(*kernel);
+    }
     finish_opening();
   }
 
@@ -61,7 +65,7 @@ class Card final : public runtime::Gpu {
     runtime::check_range(source, target.size());
     const Turn turn(*this);
     busy_ = true;
-    staging_.download(pointer_to(source), target);
+    staging_.download(source, target);
     note_idle();
   }
 

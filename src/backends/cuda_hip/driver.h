@@ -57,6 +57,8 @@ struct Driver {
   std::function<Status(Pointer*, size_t bytes)> allocate;
   Status (*free)(Pointer);
   Status (*allocate_pinned)(void**, size_t bytes, unsigned flags);
+  /// Kernels can write to pinned memory by the host's own pointers, and query_stream() shows it.
+  bool kernels_reach_pinned_memory;
   Status (*copy_to_device)(Pointer to, const void* from, size_t bytes, Stream);
   Status (*copy_to_host)(void* to, Pointer from, size_t bytes, Stream);
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/integers.h"
+#include "runtime/short_copy.h"
 
 namespace anydnn::cuda_hip {
 
@@ -22,15 +23,28 @@ void Staging::upload(Pointer target, std::span<const std::byte> source, bool is_
   }
 }
 
-void Staging::download(Pointer source, std::span<std::byte> target) {
+void Staging::download(runtime::Address source, std::span<std::byte> target) {
+  if (!download_page_.host) {
+    download_page_.host = pin_page();
+    download_page_.address = reinterpret_cast<Pointer>(download_page_.host);
+  }
+  const auto copy = runtime::ShortCopy::fetch(source, target.size(), download_page_);
+  if (copy && short_copy_) {
+    size_t progress = 0;
+    short_copy_->bind(copy->bindings());
+    short_copy_->launch_each(progress);
+    context_.await_stream();
+    std::memcpy(target.data(), copy->fetched(), target.size());
+    return;
+  }
   const Driver& driver = context_.driver;
-  if (!download_page_) download_page_ = pin_page();
   for (size_t done = 0; done < target.size(); done += kPageBytes) {
     const size_t bytes = std::min<size_t>(target.size() - done, kPageBytes);
-    driver.check(driver.copy_to_host(download_page_, source + done, bytes, context_.stream),
-                 "download");
+    driver.check(
+        driver.copy_to_host(download_page_.host, pointer_to(source + done), bytes, context_.stream),
+        "download");
     context_.await_stream();
-    std::memcpy(target.data() + done, download_page_, bytes);
+    std::memcpy(target.data() + done, download_page_.host, bytes);
   }
 }
 

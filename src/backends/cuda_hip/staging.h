@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "backends/cuda_hip/context.h"
+#include "backends/cuda_hip/script.h"
 #include "runtime/upload_ring.h"
 
 namespace anydnn::cuda_hip {
@@ -14,10 +14,15 @@ class Staging final : runtime::UploadRing {
  public:
   explicit Staging(const Context& context) : context_(context) {}
 
+  /// Short downloads then go by this kernel of runtime::ShortCopy's.
+  void use(const runtime::Dispatch& short_copy) {
+    short_copy_.emplace(context_, std::vector{short_copy});
+  }
+
   /// If the card `is_awaited`, it copies one half while the host stages the other, at the price of
   /// more calls.
   void upload(Pointer target, std::span<const std::byte> source, bool is_awaited);
-  void download(Pointer source, std::span<std::byte> target);
+  void download(runtime::Address source, std::span<std::byte> target);
   using UploadRing::rewind;
 
  private:
@@ -29,7 +34,8 @@ class Staging final : runtime::UploadRing {
 
   const Context& context_;
   std::array<std::optional<Event>, kPages> copied_;
-  void* download_page_ = nullptr;
+  DeviceMemory download_page_;
+  std::optional<Script> short_copy_;
 };
 
 }  // namespace anydnn::cuda_hip
