@@ -52,6 +52,31 @@ def test_odd_settings_keep_mxnets_meaning(block, batches, optimizer, options):
     assert_same_changes(train_with_gluon(block, batches, optimizer, options)[0], expected, start)
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_a_weight_that_missed_a_step_gets_mxnets_scheduled_rate(optimizer):
+    x = noise(4, 3)
+    body, head = (initialised(sequence(nn.Dense(3), nn.Dense(3)), x) for _ in range(2))
+    both = sequence(body, head)
+
+    def train():
+        schedule = mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=0.1)
+        options = {"learning_rate": 0.1, "lr_scheduler": schedule}
+        trainer = gluon.Trainer(list(both.collect_params().values()), optimizer, options)
+        for step in range(3):
+            with mx.autograd.record():
+                output = head(body(x) if step else x)
+            output.backward()
+            trainer.step(4, ignore_stale_grad=True)
+        return weights_of(both)
+
+    start = weights_of(both)
+    expected = train()
+    set_weights(both, start)
+    anydnn.mxnet.hybridize(body)
+    anydnn.mxnet.hybridize(head)
+    assert_same_changes(train(), expected, start)
+
+
 def test_gradients_add_up_and_pass_through_a_block_in_the_middle():
     first, middle, x = nn.Dense(4, "tanh"), nn.Dense(3), noise(5, 2)
     whole = initialised(sequence(first, middle), x)
@@ -238,6 +263,27 @@ def test_a_step_does_not_overtake_a_backward_pass_of_mxnets():
         found = mx.autograd.grad(outputs[1], [x])[0]
         trainer.step(4)
         assert_close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        ("mx.__version__ = '1.8.0'", "this is 1.8.0"),
+        ("mx.nd.NDArray.__base__.__module__ = 'mxnet._cy3.ndarray'", "MXNET_ENABLE_CYTHON=0"),
+    ],
+)
+def test_another_build_of_mxnet_is_refused(change, cause):
+    script = f"""
+import anydnn.mxnet, mxnet as mx
+{change}
+block = mx.gluon.nn.Dense(1)
+block.initialize()
+anydnn.mxnet.hybridize(block)(mx.nd.ones((1, 1)))
+"""
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "UnsupportedError" in result.stderr
+    assert cause in result.stderr.splitlines()[-1]
 
 
 def test_a_script_may_end_just_after_a_backward_pass():

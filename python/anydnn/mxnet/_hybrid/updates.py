@@ -45,8 +45,7 @@ def _update_on_device(
 ) -> None:
     theirs = updater.optimizer
     theirs._set_current_context(arrays[0].context.device_id)
-    theirs._update_count(indices)
-    rates, decays = theirs._get_lrs(indices), theirs._get_wds(indices)
+    rates, decays = _count_step(theirs, indices), theirs._get_wds(indices)
     counts, size = theirs._index_update_count, ours.state_size
 
     updates, states, devices = [], [], set()
@@ -65,6 +64,18 @@ def _update_on_device(
         weights.write_back(item, tensor)
     for device in devices:
         device.flush()
+
+
+def _count_step(theirs: Any, indices: Any) -> list[float]:
+    """Gives the rates. MXNet counts a few weights at a time, and asks its scheduler after each few.
+    So those that have missed a step may get the rate of the step before."""
+    is_behind = theirs._index_update_count.get(indices[0], 0) < theirs.num_update
+    size = max(theirs.aggregate_num, 1) if is_behind else len(indices)
+    rates = []
+    for start in range(0, len(indices), size):
+        theirs._update_count(indices[start : start + size])
+        rates += theirs._get_lrs(indices[start : start + size])
+    return rates
 
 
 @functools.lru_cache(16)
