@@ -30,7 +30,7 @@ int call(const char* name, Args... args) {
   return function(args...);
 }
 
-/// With `as_cuda`, it also has the entry points that only CUDA's table has: branches and capture.
+/// With `as_cuda`, it also has what only CUDA's table has: branches, capture and short copies.
 runtime::Gpu& open_card(bool as_cuda) {
   cuda_hip::Chip chip{.driver = hip::driver_in(hip_runtime(), {6, 3}),
                       .info = {.id = "hip:0", .memory_bytes = 1 << 30},
@@ -38,6 +38,7 @@ runtime::Gpu& open_card(bool as_cuda) {
                       .rtc = hip::Hiprtc::find("gfx1030", 6)};
   chip.print = [](const ir::Kernel& kernel) { return print_hip(kernel, MatrixLayout::Opaque); };
   if (as_cuda) {
+    chip.driver.kernels_reach_pinned_memory = true;
     hip_runtime().need(chip.driver.add_empty_node, "hipGraphAddEmptyNode");
     hip_runtime().need(chip.driver.begin_capture, "hipStreamBeginCapture");
     hip_runtime().need(chip.driver.end_capture, "hipStreamEndCapture");

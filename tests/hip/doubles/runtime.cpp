@@ -131,7 +131,8 @@ hipError_t doubles::prepare_launch(const hipKernelNodeParams& launch, std::funct
   for (int i = 0; i < code.parameters; ++i) {
     std::memcpy(&values[i], launch.kernelParams[i], code.parameter_bytes[i]);
     const void* address = std::bit_cast<void*>(values[i]);
-    EXPECT(!code.is_pointer[i] || !address || holds(function->card, address, 0));
+    EXPECT(!code.is_pointer[i] || !address || holds(function->card, address, 0) ||
+           holds(kPinned, address, 0));
   }
   work = [=]() mutable {
     std::vector<void*> parameters;
