@@ -62,6 +62,8 @@ struct NativeApi {
 struct Bindings {
   std::span<const Address> buffers;
   std::span<const uint64_t> scalars;
+  /// A download comes at once, so the run may wait for it and share its submission.
+  bool precedes_download = false;
 };
 
 /// Dispatches in the driver's own form. It may be destroyed while it runs.

@@ -157,6 +157,25 @@ TEST_P(AnyGpu, ChainsDispatchesOverAddressesScalarsAndLiterals) {
       raises(ErrorKind::Internal, "needs 3 buffers", [&] { run(*recording, {x.address()}); }));
 }
 
+TEST_P(AnyGpu, ARunThatExpectsADownloadKeepsItsPlaceWhateverComesNext) {
+  Block x = upload({1}), y = upload({0});
+  const std::vector<Address> buffers = {x.address(), y.address()};
+  const auto recording = gpu.record({affine(1, 0, 0, 1), affine(0, 1, 1, 1)});
+  const uint64_t factor = 2;
+  const auto quadruple_and_add_one = [&] { gpu.submit(*recording, {buffers, {&factor, 1}, true}); };
+  gpu.wait();
+  const uint64_t before = submissions();
+  quadruple_and_add_one();
+  EXPECT_EQ(download(x, 1), Words{5});
+  EXPECT_EQ(submissions() - before, 1);
+
+  quadruple_and_add_one();
+  gpu.upload(x.address(), std::as_bytes(std::span<const uint32_t>(Words{10})));
+  EXPECT_EQ(download(y, 1), Words{10});
+  for (int i = 0; i < 3; ++i) quadruple_and_add_one();
+  EXPECT_EQ(download(x, 1), Words{661});
+}
+
 TEST_P(AnyGpu, EachReplayInFlightKeepsItsOwnArguments) {
   constexpr uint32_t kWords = 20'000;
   auto recording = gpu.record({affine(1, 0, 3, kWords)});

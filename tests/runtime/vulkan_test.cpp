@@ -38,6 +38,25 @@ TEST(BareQueue, ALostDeviceIsAnErrorFromThenOn) {
   EXPECT_TRUE(raises(ErrorKind::Device, "device was lost", [&] { queue.finish(); }));
 }
 
+TEST(BareQueue, KeepsWhatIsWaitingWhenASubmissionLacksMemory) {
+  static Bare* bare = new Bare;
+  auto& [context, totals, queue] = *bare;
+  auto buffer = vulkan::make_buffer(context, vulkan::Purpose::Download, 3);
+  std::ranges::copy(std::array{std::byte{7}, std::byte{0}, std::byte{0}}, buffer->host);
+  queue.add_copy({buffer->handle, buffer->handle, {0, 1, 1}});
+  VkCommandBuffer commands = queue.begin();
+  queue.end(commands);
+  EXPECT_EQ(queue.submit_with_next(commands), 1);
+  queue.add_copy({buffer->handle, buffer->handle, {1, 2, 1}, true, true});
+  auto real =
+      std::exchange(context.vk.QueueSubmit, [](auto...) { return VK_ERROR_OUT_OF_DEVICE_MEMORY; });
+  EXPECT_TRUE(raises(ErrorKind::OutOfMemory, "vkQueueSubmit", [&] { queue.finish(); }));
+  context.vk.QueueSubmit = real;
+  queue.finish();
+  EXPECT_EQ(queue.submitted(), 1);
+  EXPECT_EQ(buffer->host[2], std::byte{7});
+}
+
 // Run by `validation_can_fail` alone, which must fail although no assertion does.
 TEST(BareQueue, DISABLED_LeavesOutABarrier) {
   static Bare* bare = new Bare;

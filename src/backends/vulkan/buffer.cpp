@@ -35,6 +35,10 @@ bool is_mapped(Purpose purpose, const Chip& chip) {
   return purpose != Purpose::Table || chip.maps_tables;
 }
 
+bool has_address(Purpose purpose) {
+  return purpose == Purpose::Tensors || purpose == Purpose::Download;
+}
+
 /// The memory types to try: the best one of each heap, in order.
 std::vector<uint32_t> memory_types(const Chip& chip, Purpose purpose, uint32_t allowed) {
   std::vector<uint32_t> types;
@@ -82,7 +86,7 @@ bool Buffer::allocate(Purpose purpose, uint64_t bytes) {
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
       .size = bytes,
       .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  info.usage |= purpose == Purpose::Tensors
+  info.usage |= has_address(purpose)
                     ? VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
                     : VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT;
   VkBuffer created = VK_NULL_HANDLE;
@@ -99,13 +103,12 @@ bool Buffer::allocate(Purpose purpose, uint64_t bytes) {
 bool Buffer::try_memory_type(uint32_t type, Purpose purpose, uint64_t bytes) {
   const DeviceCalls& vk = context_.vk;
   auto [flags, heap] = context_.chip.memory.memoryTypes[type];
-  bool for_tensors = purpose == Purpose::Tensors;
-  if (for_tensors && !within_budget(context_, heap, bytes)) return false;
+  if (purpose == Purpose::Tensors && !within_budget(context_, heap, bytes)) return false;
 
   VkMemoryAllocateFlagsInfo addressable{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                         .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   VkMemoryAllocateInfo info{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                            .pNext = for_tensors ? &addressable : nullptr,
+                            .pNext = has_address(purpose) ? &addressable : nullptr,
                             .allocationSize = bytes,
                             .memoryTypeIndex = type};
   VkDeviceMemory allocated = VK_NULL_HANDLE;
@@ -123,7 +126,7 @@ bool Buffer::try_memory_type(uint32_t type, Purpose purpose, uint64_t bytes) {
     host = static_cast<std::byte*>(mapped);
     host_cached = flags & kCached;
   }
-  if (for_tensors) {
+  if (has_address(purpose)) {
     VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                     .buffer = handle};
     address = vk.GetBufferDeviceAddress(context_.device, &query);

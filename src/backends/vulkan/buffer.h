@@ -10,7 +10,7 @@ enum class Purpose : uint8_t {
   Tensors,   // the device's own memory, within its budget; mapped only if memory is unified
   Table,     // for arguments, close to the kernels; mapped if the host can reach it
   Upload,    // pinned, and written by the host
-  Download,  // pinned, and read by the host
+  Download,  // pinned, written by copies or kernels, and read by the host
 };
 
 /// A buffer over a whole allocation of its own.

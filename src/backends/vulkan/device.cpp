@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "runtime/limits.h"
 #include "runtime/profiler.h"
+#include "runtime/short_copy.h"
 
 namespace anydnn::vulkan {
 namespace {
@@ -16,6 +17,9 @@ class VulkanDevice final : public runtime::Gpu {
   explicit VulkanDevice(const Chip& chip) : context_(chip) {
     info_ = chip.info;
     capabilities_ = chip.capabilities;
+    if (!capabilities_.unified_memory) {
+      if (const auto kernel = runtime::ShortCopy::compile(*this)) transfers_.use(*kernel);
+    }
     finish_opening();
   }
 
@@ -100,7 +104,9 @@ class VulkanDevice final : public runtime::Gpu {
 
   struct Recording : runtime::Recording {
     Recording(VulkanDevice& device, std::vector<runtime::Dispatch> dispatches)
-        : device(device), script(device.context_, std::move(dispatches)) {}
+        : device(device),
+          script(device.context_, std::move(dispatches),
+                 device.context_.chip.capabilities.unified_memory) {}
     ~Recording() override {
       std::lock_guard lock(device.mutex_);
       for (Replay& replay : replays) device.runner_.retire(std::move(replay));
@@ -120,8 +126,8 @@ class VulkanDevice final : public runtime::Gpu {
 
   std::mutex mutex_;  // guards the rest
   Queue queue_{context_, totals()};
-  Transfers transfers_{context_, queue_};
   Runner runner_{context_, queue_};
+  Transfers transfers_{context_, queue_, runner_};
   uint64_t synced_at_ = 0;
 };
 

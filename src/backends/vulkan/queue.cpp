@@ -93,38 +93,53 @@ void Queue::write_copies(VkCommandBuffer commands) const {
 uint64_t Queue::submit(VkCommandBuffer commands) {
   health_.check();
   if (submitted_ >= finished_ + kMostInFlight) wait_for(submitted_ - kMostInFlight / 2);
-  const size_t count = commands ? 1 : 0;
-  if (!has_copies()) {
-    submit_batch({&commands, count});
-    return submitted_;
-  }
-  VkCommandBuffer copies = begin();
+  hold_copies();
+  if (commands) held_.push_back(commands);
   try {
-    write_copies(copies);
-    end(copies);
-    const VkCommandBuffer batch[] = {copies, commands};
-    submit_batch({batch, count + 1});
+    submit_held();
   } catch (...) {
-    recycle(copies);
+    if (commands) held_.pop_back();
     throw;
   }
-  copies_.clear();
-  afterwards([this, copies] { recycle(copies); });
   return submitted_;
 }
 
-void Queue::submit_batch(std::span<const VkCommandBuffer> batch) {
+uint64_t Queue::submit_with_next(VkCommandBuffer commands) {
+  health_.check();
+  if (!held_.empty()) return submit(commands);  // or they might pile up past the watchdog's limit
+  hold_copies();
+  held_.push_back(commands);
+  return latest();
+}
+
+void Queue::hold_copies() {
+  if (!has_copies()) return;
+  VkCommandBuffer commands = begin();
+  try {
+    write_copies(commands);
+    end(commands);
+  } catch (...) {
+    recycle(commands);
+    throw;
+  }
+  held_.push_back(commands);
+  copies_.clear();
+  afterwards([this, commands] { recycle(commands); });
+}
+
+void Queue::submit_held() {
   const uint64_t number = submitted_ + 1;
   VkTimelineSemaphoreSubmitInfo signal{.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                        .signalSemaphoreValueCount = 1,
                                        .pSignalSemaphoreValues = &number};
   VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                     .pNext = &signal,
-                    .commandBufferCount = static_cast<uint32_t>(batch.size()),
-                    .pCommandBuffers = batch.data(),
+                    .commandBufferCount = static_cast<uint32_t>(held_.size()),
+                    .pCommandBuffers = held_.data(),
                     .signalSemaphoreCount = 1,
                     .pSignalSemaphores = &timeline_};
   check_or_break(context_.vk.QueueSubmit(queue_, 1, &info, VK_NULL_HANDLE), "vkQueueSubmit");
+  held_.clear();
   submitted_ = number;
   ++totals_.submissions;
 }
@@ -164,7 +179,7 @@ void Queue::sleep_until(uint64_t submission) {
 }
 
 void Queue::afterwards(std::function<void()> action) {
-  actions_.emplace_back(submitted_, std::move(action));
+  actions_.emplace_back(submitted_ + !held_.empty(), std::move(action));
 }
 
 void Queue::poll() {

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <functional>
-#include <span>
 
 #include "backends/vulkan/context.h"
 #include "runtime/waiting.h"
@@ -43,20 +42,25 @@ class Queue {
   void add_copy(const Copy& copy);
   bool has_copies() const { return !copies_.empty(); }
 
-  /// Submits the waiting copies, then `commands` if there are any. Returns the submission's number.
+  /// Submits what is waiting, then `commands` if there are any. Returns the submission's number.
   uint64_t submit(VkCommandBuffer commands = VK_NULL_HANDLE);
+  /// The same, but they may wait for the next submission.
+  uint64_t submit_with_next(VkCommandBuffer commands);
   uint64_t submitted() const { return submitted_; }
+  /// The submission that the latest work has, or is waiting for.
+  uint64_t latest() const { return submitted_ + (has_copies() || !held_.empty()); }
   bool has_finished(uint64_t submission);
-  /// `submission` may be the next one, if copies are waiting for it.
+  /// `submission` may be the next one, if work is waiting for it.
   void wait_for(uint64_t submission);
-  void finish() { wait_for(submitted_ + has_copies()); }
+  void finish() { wait_for(latest()); }
 
-  /// Runs `action` in some later call, once everything submitted so far has finished.
+  /// Runs `action` in some later call, once all commands given so far have finished.
   void afterwards(std::function<void()> action);
 
  private:
   void write_copies(VkCommandBuffer commands) const;
-  void submit_batch(std::span<const VkCommandBuffer> batch);
+  void hold_copies();
+  void submit_held();
   void sleep_until(uint64_t submission);
   void poll();
   void reached(uint64_t submission);
@@ -68,7 +72,8 @@ class Queue {
   VkSemaphore timeline_ = VK_NULL_HANDLE;
   VkCommandPool pool_ = VK_NULL_HANDLE;
   std::vector<VkCommandBuffer> spare_;
-  std::vector<Copy> copies_;  // not yet in a command buffer, whose failure would lose them
+  std::vector<Copy> copies_;           // not yet in a command buffer, whose failure would lose them
+  std::vector<VkCommandBuffer> held_;  // for the next submission, before those copies
   uint64_t submitted_ = 0;
   uint64_t finished_ = 0;
   std::deque<std::pair<uint64_t, std::function<void()>>> actions_;

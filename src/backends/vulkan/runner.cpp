@@ -50,7 +50,8 @@ void Runner::submit(const Script& script, Replay& replay, const runtime::Binding
                     size_t& progress) {
   script.bind(replay.table, bindings);
   for (VkCommandBuffer commands : replay.commands) {
-    replay.last_use = queue_.submit(commands);
+    const bool may_wait = bindings.precedes_download && commands == replay.commands.back();
+    replay.last_use = may_wait ? queue_.submit_with_next(commands) : queue_.submit(commands);
     ++progress;
     if (!context_.chip.capabilities.unified_memory) continue;
     for (runtime::Address address : bindings.buffers) {

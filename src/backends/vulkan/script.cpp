@@ -15,11 +15,12 @@ void write_timestamp(const Context& context, VkCommandBuffer commands, VkQueryPo
 
 }  // namespace
 
-Script::Script(const Context& context, std::vector<runtime::Dispatch> dispatches)
+Script::Script(const Context& context, std::vector<runtime::Dispatch> dispatches, bool is_for_host)
     : context_(context),
       itinerary_(std::move(dispatches), context.chip.device_class,
                  context.chip.capabilities.compute_units,
-                 context.chip.limits.maxComputeWorkGroupCount[0]) {
+                 context.chip.limits.maxComputeWorkGroupCount[0]),
+      is_for_host_(is_for_host) {
   auto words_per_alignment = ceil_div(
       static_cast<int64_t>(context_.chip.limits.minUniformBufferOffsetAlignment), sizeof(uint64_t));
   for (const runtime::Dispatch& dispatch : itinerary_.dispatches()) {
@@ -58,8 +59,7 @@ void Script::write(Queue& queue, Replay& replay, size_t first, Timing timing,
                  timing == Timing::EachDispatch ? timestamps : VK_NULL_HANDLE);
     if (&pieces == &itinerary_.submissions().back()) {
       if (timing == Timing::Whole) write_timestamp(context_, commands, timestamps, 1);
-      if (context_.chip.capabilities.unified_memory)
-        write_barrier(context_, commands, Barrier::BeforeHost);
+      if (is_for_host_) write_barrier(context_, commands, Barrier::BeforeHost);
     }
     queue.end(commands);
   }

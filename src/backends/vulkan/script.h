@@ -22,7 +22,8 @@ struct Replay {
 /// Dispatches laid out for Vulkan: their arguments as a table of 64-bit words.
 class Script {
  public:
-  Script(const Context& context, std::vector<runtime::Dispatch> dispatches);
+  /// If it `is_for_host`, that may read the results straight from memory.
+  Script(const Context& context, std::vector<runtime::Dispatch> dispatches, bool is_for_host);
 
   const std::vector<runtime::Dispatch>& dispatches() const { return itinerary_.dispatches(); }
   uint64_t table_bytes() const { return literals_.size() * sizeof(uint64_t); }
@@ -47,6 +48,7 @@ class Script {
 
   const Context& context_;
   const runtime::Itinerary itinerary_;
+  const bool is_for_host_;
   std::vector<uint64_t> literals_;  // the whole table, with zeros where patches go
   std::vector<uint32_t> offsets_;   // of each dispatch's arguments, in bytes
   std::vector<Patch> addresses_, scalars_;

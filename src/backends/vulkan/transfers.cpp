@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/short_copy.h"
+
 namespace anydnn::vulkan {
 namespace {
 
@@ -25,7 +27,7 @@ void Transfers::upload(runtime::Address target, std::span<const std::byte> sourc
     const uint64_t bytes = staged.bytes.size();
     const bool follows = needs_barrier({&buffer, target.offset, target.offset + bytes});
     queue_.add_copy({page.handle, buffer.handle, {staged.offset, target.offset, bytes}, follows});
-    last_upload_ = page.last_use = buffer.last_use = queue_.submitted() + 1;
+    last_upload_ = page.last_use = buffer.last_use = queue_.latest();
     target = target + bytes;
     source = source.subspan(bytes);
   }
@@ -58,7 +60,25 @@ void Transfers::download(runtime::Address source, std::span<std::byte> target) {
     std::memcpy(target.data(), source.host(), target.size());
     return;
   }
-  // The device fills one page while the host empties the other.
+  const auto copy = runtime::ShortCopy::fetch(source, target.size(), download_page(0));
+  if (copy && short_copy_) {
+    size_t progress = 0;
+    runner_.replay(*short_copy_, short_copies_, copy->bindings(), progress);
+    queue_.finish();
+    std::memcpy(target.data(), copy->fetched(), target.size());
+  } else {
+    download_in_pages(source, target);
+  }
+}
+
+Buffer& Transfers::download_page(int turn) {
+  std::unique_ptr<Buffer>& page = download_pages_[turn];
+  if (!page) page = make_buffer(context_, Purpose::Download, kPageBytes);
+  return *page;
+}
+
+// The device fills one page while the host empties the other.
+void Transfers::download_in_pages(runtime::Address source, std::span<std::byte> target) {
   const uint64_t size = target.size();
   Buffer* filling = &start_download(source, size, 0);
   for (uint64_t done = 0, turn = 1; done < size; done += kPageBytes, turn ^= 1) {
@@ -72,15 +92,14 @@ void Transfers::download(runtime::Address source, std::span<std::byte> target) {
 }
 
 Buffer& Transfers::start_download(runtime::Address source, uint64_t bytes, int turn) {
-  std::unique_ptr<Buffer>& page = download_pages_[turn];
-  if (!page) page = make_buffer(context_, Purpose::Download, kPageBytes);
+  Buffer& page = download_page(turn);
   queue_.add_copy({.source = buffer_of(source).handle,
-                   .target = page->handle,
+                   .target = page.handle,
                    .region = {source.offset, 0, std::min(bytes, kPageBytes)},
                    .follows_others = true,
                    .is_for_host = true});
-  page->last_use = queue_.submit();
-  return *page;
+  page.last_use = queue_.submit();
+  return page;
 }
 
 }  // namespace anydnn::vulkan

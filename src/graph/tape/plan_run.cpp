@@ -40,8 +40,8 @@ void PlanRun::bind(runtime::Device& device, Plan& plan, runtime::Address fault) 
   }
 }
 
-void PlanRun::queue() {
-  if (!is_queued_) plan_->run({buffers_, capture_.scalars()});
+void PlanRun::queue(bool precedes_download) {
+  if (!is_queued_) plan_->run({buffers_, capture_.scalars(), precedes_download});
   is_queued_ = true;
   ensure(!guards_ || guards_->intact(), "a kernel wrote outside its output");
 }

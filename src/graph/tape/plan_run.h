@@ -21,7 +21,7 @@ class PlanRun {
   /// Obtains all of the run's memory. A failure leaves no trace.
   void bind(runtime::Device& device, Plan& plan, runtime::Address fault);
   /// After it has thrown, call it again or abandon().
-  void queue();
+  void queue(bool precedes_download);
   /// Whether a queue() that threw had begun any of the work.
   bool is_midway() const { return is_queued_ || plan_->reach().begun > 0; }
   /// Gives the results their memory.

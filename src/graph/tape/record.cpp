@@ -173,7 +173,7 @@ void download(const StoragePtr& storage, uint64_t offset, std::span<std::byte> t
   Draft::refuse("reads a tensor on the host");
   on_stream(storage->device, [&](Stream& stream) {
     stream.formulas.settle(storage);
-    stream.flush_to_wait();
+    stream.flush_to_wait(true);
     if (storage->address.memory && !target.empty()) {
       storage->device.download(storage->address + offset, target);
     } else {

@@ -17,6 +17,9 @@ constexpr size_t kMaxPlans = 256;
 constexpr int64_t kShortestStep = 256;
 /// A step of a few recorded functions gains nothing, and must not leave cuts for another's work.
 constexpr int64_t kFewestRecords = 16;
+/// A run that waits for a download also waits for its records to be dropped. More would take longer
+/// than the submission that it saves.
+constexpr int kMostHeldRecords = 64;
 /// The tape keeps uploads alive, so it runs early when they pile up.
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
 
@@ -132,34 +135,35 @@ void Stream::start() {
   run(tape_.size());
 }
 
-void Stream::flush() {
+void Stream::flush(bool precedes_download) {
   formulas.settle_unused();
   do {
     end_stall();
-    run(tape_.size());
+    run(tape_.size(), precedes_download && tape_.size() <= kMostHeldRecords);
   } while (is_stalled_);
 }
 
-void Stream::flush_to_wait() {
-  flush();
+void Stream::flush_to_wait(bool by_download) {
+  flush(by_download);
   head_start_.note_wait();
 }
 
-void Stream::run(int count) {
+void Stream::run(int count, bool precedes_download) {
   bytes_allocated_early_ = 0;
   const int later = tape_.size() - count;
-  if (run_ && !is_stalled_) queue_run();
+  if (run_ && !is_stalled_) queue_run(false);
   while (!is_stalled_ && (count = tape_.size() - later) > 0) {
     int ready = count_ready(count);
     if (ready < count || error_) {  // each optimiser's step is then judged by itself
       judge_first_step();
       ready = count_ready(tape_.end_of_step(count));
     }
-    ready == 0 ? give_up_first(missing_contents(0)) : start_run(ready);
+    ready == 0 ? give_up_first(missing_contents(0))
+               : start_run(ready, precedes_download && ready == count);
   }
 }
 
-void Stream::start_run(int count) {
+void Stream::start_run(int count, bool precedes_download) {
   Plan* plan = nullptr;
   try {
     run_.emplace(tape_, count);
@@ -184,12 +188,12 @@ void Stream::start_run(int count) {
     return recover(count, reason, plan || !runtime::is_lack_of_memory(reason));
   }
   may_have_fault_ |= plan->checks_indices;
-  queue_run();
+  queue_run(precedes_download);
 }
 
-void Stream::queue_run() {
+void Stream::queue_run(bool precedes_download) {
   try {
-    with_all_memory(device_, [&] { run_->queue(); });
+    with_all_memory(device_, [&] { run_->queue(precedes_download); });
   } catch (const runtime::Pause&) {
     return stall();
   } catch (...) {

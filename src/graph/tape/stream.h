@@ -53,9 +53,9 @@ class Stream {
   /// Starts all recorded work, unless it is stalled. It throws no more than recording does.
   void start();
   /// Starts all recorded work.
-  void flush();
+  void flush(bool precedes_download = false);
   /// The same, before the host waits for the device.
-  void flush_to_wait();
+  void flush_to_wait(bool by_download = false);
   /// Throws the first error that work has met since the last call.
   void raise_errors();
   /// The same, but for bad indices, which take a wait to find.
@@ -74,10 +74,10 @@ class Stream {
 
   void run_what_is_due();
   void run_while_full();
-  void run(int count);
+  void run(int count, bool precedes_download = false);
   /// For records that lack nothing.
-  void start_run(int count);
-  void queue_run();
+  void start_run(int count, bool precedes_download);
+  void queue_run(bool precedes_download);
   Plan& plan_for(const Capture& capture);
   runtime::Address fault_address();
   void clear_fault(runtime::Address fault);
