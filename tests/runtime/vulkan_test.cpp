@@ -1,6 +1,7 @@
 // What only the Vulkan back end has, on the best Vulkan device.
-#include "backends/vulkan/buffer.h"
-#include "backends/vulkan/queue.h"
+#include <random>
+
+#include "backends/vulkan/transfers.h"
 #include "runtime/gpus.h"
 #include "support/assertions.h"
 
@@ -55,6 +56,36 @@ TEST(BareQueue, KeepsWhatIsWaitingWhenASubmissionLacksMemory) {
   queue.finish();
   EXPECT_EQ(queue.submitted(), 1);
   EXPECT_EQ(buffer->host[2], std::byte{7});
+}
+
+TEST(Transfers, StayInOrderOnACardWhoseMemoryTheHostReaches) {
+  vulkan::Chip chip = chip_of(shared_gpu());
+  if (!chip.maps_small_tensors) GTEST_SKIP() << "the host cannot reach this card's memory";
+  chip.capabilities.unified_memory = false;
+  static Bare* bare = new Bare{vulkan::Context(chip)};
+  auto& [context, totals, queue] = *bare;
+  static auto* runner = new vulkan::Runner(context, queue);
+  static auto* transfers = new vulkan::Transfers(context, queue, *runner);
+  constexpr size_t kSize = 3 << 20;
+  const auto buffer = vulkan::make_buffer(context, vulkan::Purpose::Tensors, kSize);
+  std::vector<std::byte> expected(kSize), actual(kSize);
+  transfers->upload({buffer.get()}, expected);
+
+  std::mt19937 random(1);
+  int direct = 0;
+  for (int i = 1; i < 250; ++i) {
+    const size_t size = 1 + random() % (size_t{2} << random() % 21), at = random() % 1000;
+    const std::span patch(&expected[at], size);
+    std::ranges::fill(patch, static_cast<std::byte>(i));
+    transfers->upload({buffer.get(), at}, patch);
+    direct += !queue.has_copies();
+    if (random() % 3 == 0) queue.submit();
+    if (random() % 4 > 0) continue;
+    transfers->download({buffer.get()}, actual);
+    ASSERT_TRUE(actual == expected) << i;
+  }
+  queue.finish();
+  EXPECT_GT(direct, 20);
 }
 
 // Run by `validation_can_fail` alone, which must fail although no assertion does.

@@ -14,6 +14,8 @@ constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
 /// Left to the driver, for pipelines and command buffers.
 constexpr uint64_t kHeadroom = 64 << 20;
+/// The size of the pool's chunks for small blocks. Larger ones would gain nothing from a mapping.
+constexpr uint64_t kMostMappedBytes = 8 << 20;
 
 struct Preference {
   VkMemoryPropertyFlags wanted;
@@ -21,17 +23,19 @@ struct Preference {
 };
 
 // A discrete GPU's tensors never spill into host memory, where kernels would crawl.
-std::vector<Preference> preferences(Purpose purpose, bool unified) {
+std::vector<Preference> preferences(Purpose purpose, bool unified, bool mapped) {
   if (purpose == Purpose::Upload || (purpose == Purpose::Table && unified))
     return {{kMapped, kLocal}, {kMapped}};
   if (purpose == Purpose::Download) return {{kMapped | kCached}, {kMapped}};
-  if (purpose == Purpose::Table) return {{kLocal | kMapped}, {kLocal}};
   if (unified) return {{kLocal | kMapped | kCached}, {kLocal | kMapped}, {kLocal}, {kMapped}};
+  if (purpose == Purpose::Table || mapped) return {{kLocal | kMapped}, {kLocal}};
   return {{kLocal, kMapped}, {kLocal}};
 }
 
-bool is_mapped(Purpose purpose, const Chip& chip) {
-  if (purpose == Purpose::Tensors) return chip.capabilities.unified_memory;
+bool is_mapped(Purpose purpose, const Chip& chip, uint64_t bytes) {
+  if (purpose == Purpose::Tensors)
+    return chip.capabilities.unified_memory ||
+           (chip.maps_small_tensors && bytes <= kMostMappedBytes);
   return purpose != Purpose::Table || chip.maps_tables;
 }
 
@@ -40,10 +44,12 @@ bool has_address(Purpose purpose) {
 }
 
 /// The memory types to try: the best one of each heap, in order.
-std::vector<uint32_t> memory_types(const Chip& chip, Purpose purpose, uint32_t allowed) {
+std::vector<uint32_t> memory_types(const Chip& chip, Purpose purpose, uint64_t bytes,
+                                   uint32_t allowed) {
   std::vector<uint32_t> types;
   uint32_t heaps_seen = 0;
-  for (auto [wanted, unwanted] : preferences(purpose, chip.capabilities.unified_memory)) {
+  for (auto [wanted, unwanted] :
+       preferences(purpose, chip.capabilities.unified_memory, is_mapped(purpose, chip, bytes))) {
     unwanted |= ~(kLocal | kMapped | kCached);  // protected, lazy and other special kinds
     for (uint32_t type = 0; type < chip.memory.memoryTypeCount; ++type) {
       auto [flags, heap] = chip.memory.memoryTypes[type];
@@ -96,7 +102,7 @@ bool Buffer::allocate(Purpose purpose, uint64_t bytes) {
   VkMemoryRequirements needs{};
   vk.GetBufferMemoryRequirements(context_.device, handle, &needs);
   return std::ranges::any_of(
-      memory_types(context_.chip, purpose, needs.memoryTypeBits),
+      memory_types(context_.chip, purpose, bytes, needs.memoryTypeBits),
       [&](uint32_t type) { return try_memory_type(type, purpose, needs.size); });
 }
 
@@ -120,7 +126,7 @@ bool Buffer::try_memory_type(uint32_t type, Purpose purpose, uint64_t bytes) {
   context_.heap_usage[heap] += size;
   check(vk.BindBufferMemory(context_.device, handle, memory_, 0), "vkBindBufferMemory");
 
-  if ((flags & kMapped) == kMapped && is_mapped(purpose, context_.chip)) {
+  if ((flags & kMapped) == kMapped && is_mapped(purpose, context_.chip, size)) {
     void* mapped = nullptr;
     check(vk.MapMemory(context_.device, memory_, 0, VK_WHOLE_SIZE, 0, &mapped), "vkMapMemory");
     host = static_cast<std::byte*>(mapped);

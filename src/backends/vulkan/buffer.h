@@ -7,7 +7,7 @@
 namespace anydnn::vulkan {
 
 enum class Purpose : uint8_t {
-  Tensors,   // the device's own memory, within its budget; mapped only if memory is unified
+  Tensors,   // the device's own memory, within its budget; mapped if unified, and perhaps if small
   Table,     // for arguments, close to the kernels; mapped if the host can reach it
   Upload,    // pinned, and written by the host
   Download,  // pinned, written by copies or kernels, and read by the host

@@ -192,6 +192,11 @@ void describe_memory(Chip& chip, const Properties& properties, const Settings& s
     largest_heap = std::max(largest_heap, heap.size);
     all_heaps += heap.size;
   }
+  for (auto [flags, heap] : std::span(chip.memory.memoryTypes, chip.memory.memoryTypeCount)) {
+    chip.maps_small_tensors |= chip.maps_tables && (flags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) &&
+                               (flags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) &&
+                               chip.memory.memoryHeaps[heap].size == largest_heap;
+  }
   chip.info.memory_bytes = unified ? all_heaps : largest_heap;
 
   uint64_t largest = std::min(properties.v11.maxMemoryAllocationSize, largest_heap);

@@ -23,6 +23,7 @@ struct Chip {
   uint32_t timestamp_bits = 0;
   bool reports_budget = false;
   bool maps_tables = false;          // the host may write arguments into the card's own memory
+  bool maps_small_tensors = false;   // it reaches all of that memory, and may write those too
   bool pins_subgroups = false;       // otherwise their width is fixed, or kernels use none
   bool reports_executables = false;  // set by tools that read pipelines' machine code
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/integers.h"
 #include "runtime/short_copy.h"
 
 namespace anydnn::vulkan {
@@ -10,27 +11,53 @@ namespace {
 
 /// Keeps the search for overlaps short.
 constexpr size_t kMostCopiesPerBarrier = 64;
+/// The host writes to the card more slowly than to its own memory, so longer uploads go there.
+constexpr uint64_t kCardPageBytes = 1 << 20;
 
 }  // namespace
 
 void Transfers::upload(runtime::Address target, std::span<const std::byte> source) {
-  Buffer& buffer = buffer_of(target);
-  // A kernel's reach within a buffer is not known here, so any queued use of it counts.
-  if (buffer.host && queue_.has_finished(buffer.last_use)) {
+  if (target.memory->host && is_unused(buffer_of(target))) {
     std::memcpy(target.host(), source.data(), source.size());
     return;
   }
+  if (upload_through_card(target, source)) return;
   if (queue_.has_finished(last_upload_)) rewind();
   while (!source.empty()) {
     const Staged staged = stage(source);
-    Buffer& page = *upload_pages_[staged.page];
-    const uint64_t bytes = staged.bytes.size();
-    const bool follows = needs_barrier({&buffer, target.offset, target.offset + bytes});
-    queue_.add_copy({page.handle, buffer.handle, {staged.offset, target.offset, bytes}, follows});
-    last_upload_ = page.last_use = buffer.last_use = queue_.latest();
-    target = target + bytes;
-    source = source.subspan(bytes);
+    add_upload(*upload_pages_[staged.page], staged.offset, target, staged.bytes.size());
+    last_upload_ = queue_.latest();
+    target = target + staged.bytes.size();
+    source = source.subspan(staged.bytes.size());
   }
+}
+
+bool Transfers::is_unused(const Buffer& buffer) {
+  // A kernel's reach within a buffer is not known here, so any queued use of it counts.
+  if (context_.chip.capabilities.unified_memory) return queue_.has_finished(buffer.last_use);
+  return queue_.latest() == last_download_;  // only that has a barrier before the host
+}
+
+// A loop that waits in every round has time to spare. So the host carries the bytes over the bus
+// while the card finishes the last round.
+bool Transfers::upload_through_card(runtime::Address target, std::span<const std::byte> source) {
+  const bool has_waited_lately = last_download_ && queue_.submitted() <= *last_download_ + 1;
+  if (context_.chip.capabilities.unified_memory || !context_.chip.maps_tables ||
+      !has_waited_lately || source.size() > kCardPageBytes - card_page_used_)
+    return false;
+  if (!card_page_) card_page_ = make_buffer(context_, Purpose::Table, kCardPageBytes);
+  if (!card_page_->host) return false;
+  std::memcpy(card_page_->host + card_page_used_, source.data(), source.size());
+  add_upload(*card_page_, card_page_used_, target, source.size());
+  card_page_used_ += round_up(std::ssize(source), runtime::kBlockAlignment);
+  return true;
+}
+
+void Transfers::add_upload(Buffer& page, uint64_t offset, runtime::Address target, uint64_t bytes) {
+  Buffer& buffer = buffer_of(target);
+  const bool follows = needs_barrier({&buffer, target.offset, target.offset + bytes});
+  queue_.add_copy({page.handle, buffer.handle, {offset, target.offset, bytes}, follows});
+  page.last_use = buffer.last_use = queue_.latest();
 }
 
 std::byte* Transfers::pin(int page) {
@@ -55,7 +82,7 @@ bool Transfers::needs_barrier(const Written& next) {
 }
 
 void Transfers::download(runtime::Address source, std::span<std::byte> target) {
-  if (buffer_of(source).host_cached) {
+  if (context_.chip.capabilities.unified_memory && buffer_of(source).host_cached) {
     queue_.finish();
     std::memcpy(target.data(), source.host(), target.size());
     return;
@@ -69,6 +96,8 @@ void Transfers::download(runtime::Address source, std::span<std::byte> target) {
   } else {
     download_in_pages(source, target);
   }
+  last_download_ = queue_.submitted();
+  card_page_used_ = 0;
 }
 
 Buffer& Transfers::download_page(int turn) {

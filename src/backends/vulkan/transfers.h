@@ -9,8 +9,8 @@
 
 namespace anydnn::vulkan {
 
-/// Moves bytes between the host and tensor memory, in the queue's order: directly where memory is
-/// unified and no queued work can touch it, otherwise through pinned pages.
+/// Moves bytes between the host and tensor memory, in the queue's order: directly where the host
+/// can reach it and no queued work can touch it, otherwise through pinned pages.
 class Transfers final : runtime::UploadRing {
  public:
   Transfers(const Context& context, Queue& queue, Runner& runner)
@@ -35,6 +35,9 @@ class Transfers final : runtime::UploadRing {
   bool is_copied(int page) override { return queue_.has_finished(upload_pages_[page]->last_use); }
   void await_copies(int page) override { queue_.wait_for(upload_pages_[page]->last_use); }
 
+  bool is_unused(const Buffer& buffer);
+  bool upload_through_card(runtime::Address target, std::span<const std::byte> source);
+  void add_upload(Buffer& page, uint64_t offset, runtime::Address target, uint64_t bytes);
   /// Notes an upload, and says whether it must wait for those before it.
   bool needs_barrier(const Written& next);
   Buffer& download_page(int turn);
@@ -50,6 +53,9 @@ class Transfers final : runtime::UploadRing {
   std::array<std::unique_ptr<Buffer>, 2> download_pages_;
   std::optional<Script> short_copy_;
   std::vector<Replay> short_copies_;
+  std::optional<uint64_t> last_download_;  // its submission, which has finished
+  std::unique_ptr<Buffer> card_page_;      // for uploads that follow it
+  uint64_t card_page_used_ = 0;
 };
 
 }  // namespace anydnn::vulkan
