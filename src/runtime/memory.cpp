@@ -26,7 +26,6 @@ constexpr uint64_t kMiB = 1 << 20;
 // pins the chunk that a step's activations need whole.
 constexpr uint64_t kLargestSmallBlock = kMiB;
 constexpr uint64_t kLargestMediumBlock = 16 * kMiB;
-constexpr uint64_t kSmallChunk = 8 * kMiB;
 // The other chunks grow with the pool, which keeps both their number and the slack low.
 constexpr uint64_t kShortestSharedChunk = 32 * kMiB;
 constexpr uint64_t kLongestSharedChunk = 256 * kMiB;

@@ -32,6 +32,8 @@ struct Address {
 
 /// Blocks start on a multiple of this, and their sizes are rounded up to it.
 inline constexpr uint64_t kBlockAlignment = 256;
+/// The size of the allocations that a pool cuts its small blocks from.
+inline constexpr uint64_t kSmallChunk = 8 << 20;
 
 /// Owns a range of a pool. It may be destroyed on any thread, and while queued work still uses it.
 class Block {

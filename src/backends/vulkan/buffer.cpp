@@ -14,8 +14,6 @@ constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
 /// Left to the driver, for pipelines and command buffers.
 constexpr uint64_t kHeadroom = 64 << 20;
-/// The size of the pool's chunks for small blocks. Larger ones would gain nothing from a mapping.
-constexpr uint64_t kMostMappedBytes = 8 << 20;
 
 struct Preference {
   VkMemoryPropertyFlags wanted;
@@ -35,7 +33,7 @@ std::vector<Preference> preferences(Purpose purpose, bool unified, bool mapped) 
 bool is_mapped(Purpose purpose, const Chip& chip, uint64_t bytes) {
   if (purpose == Purpose::Tensors)
     return chip.capabilities.unified_memory ||
-           (chip.maps_small_tensors && bytes <= kMostMappedBytes);
+           (chip.maps_small_tensors && bytes <= runtime::kSmallChunk);
   return purpose != Purpose::Table || chip.maps_tables;
 }
 
