@@ -4,6 +4,7 @@
 #include <new>
 
 #include "anydnn/error.h"
+#include "runtime/device.h"
 
 namespace anydnn::runtime {
 
@@ -18,6 +19,18 @@ inline bool is_lack_of_memory(const std::exception_ptr& failure) {
   } catch (...) {
     return false;
   }
+}
+
+/// A driver's own needs compete with the memory that the pool holds idle.
+template <typename Attempt>
+void with_all_memory(Device& device, const Attempt& attempt) {
+  try {
+    return attempt();
+  } catch (...) {
+    if (!device.gpu() || !is_lack_of_memory(std::current_exception())) throw;
+  }
+  device.pool().trim();
+  attempt();
 }
 
 }  // namespace anydnn::runtime

@@ -8,6 +8,7 @@
 #include "graph/switches.h"
 #include "graph/tape/draft.h"
 #include "graph/tape/stream.h"
+#include "runtime/failures.h"
 #include "runtime/interrupt.h"
 
 namespace anydnn::graph {
@@ -70,7 +71,7 @@ Lock lock_to_record(Stream& stream) {
 
 void finish(Stream& stream, runtime::Device& device) {
   stream.flush_to_wait();
-  device.wait();
+  with_all_memory(device, [&] { device.wait(); });
   stream.raise_errors();
 }
 
@@ -164,7 +165,7 @@ StoragePtr upload(runtime::Device& device, std::span<const std::byte> data) {
   if (data.empty()) return storage;
   on_stream(device, [&](Stream& stream) {
     if (!storage->block) stream.allocate(*storage);
-    device.upload(storage->address, data);
+    with_all_memory(device, [&] { device.upload(storage->address, data); });
   });
   return storage;
 }
@@ -175,7 +176,8 @@ void download(const StoragePtr& storage, uint64_t offset, std::span<std::byte> t
     stream.formulas.settle(storage);
     stream.flush_to_wait(true);
     if (storage->address.memory && !target.empty()) {
-      storage->device.download(storage->address + offset, target);
+      runtime::Device& device = storage->device;
+      with_all_memory(device, [&] { device.download(storage->address + offset, target); });
     } else {
       std::ranges::fill(target, std::byte{0});
     }

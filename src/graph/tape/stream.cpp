@@ -23,18 +23,6 @@ constexpr int kMostHeldRecords = 64;
 /// The tape keeps uploads alive, so it runs early when they pile up.
 constexpr uint64_t kMaxEarlyBytes = uint64_t{256} << 20;
 
-/// A driver's own needs compete with the memory that the pool holds idle.
-template <typename Attempt>
-void with_all_memory(runtime::Device& device, const Attempt& attempt) {
-  try {
-    return attempt();
-  } catch (...) {
-    if (!device.gpu() || !runtime::is_lack_of_memory(std::current_exception())) throw;
-  }
-  device.pool().trim();
-  attempt();
-}
-
 }  // namespace
 
 bool HeadStart::is_due_before(const Routine& routine) {
