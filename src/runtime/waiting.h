@@ -30,7 +30,20 @@ class Health {
   std::string message_;
 };
 
-/// The time limit of one wait: ANYDNN_TIMEOUT, for each of `submissions`.
+/// Tells whether latency counts for more than throughput. Not safe from several threads.
+class Rhythm {
+ public:
+  void note_run() { ++runs_; }
+  void note_wait() { runs_ = 0; }
+  bool has_waited_lately() const { return runs_ < kFewRuns; }
+
+ private:
+  /// The most that a loop which waits in every round makes between its waits.
+  static constexpr size_t kFewRuns = 3;
+  size_t runs_ = 0;
+};
+
+/// The time limit of one wait: ANYDNN_TIMEOUT, for each of `submissions`. With 0 there is none.
 class Patience {
  public:
   explicit Patience(Health& health, size_t submissions = 1);

@@ -149,6 +149,41 @@ TEST_P(Sweep, TrainingOnUnifiedMemoryWhileProfiled) {
       !is_full());
 }
 
+// The host runs ahead, so that on OpenCL the faults strike the feeder's thread.
+TEST_P(Sweep, TrainingThatSeldomWaits) {
+  if (fault() == Fault::Compile) GTEST_SKIP() << "nothing is compiled by then";
+  constexpr size_t kAhead = 4;
+  const auto trial = [&](size_t target) {
+    Training training(open_faulty_device());
+    const auto step = [&] {
+      training.step();
+      graph::flush(training.device.impl());
+    };
+    for (int i = 0; i < kSteps; ++i) step();  // which makes the plans
+    training.device.synchronize();
+    const std::optional<Error> error = suffer(target, [&] {
+      for (size_t i = 0; i < kAhead; ++i) step();
+      training.device.synchronize();
+    });
+    if (is_fatal() && injector().has_struck()) return expect_device_gone(training.bias.detach());
+    injector().heal();
+    // An upload raises at once, and what failed before it is left for the next wait.
+    if (const auto earlier = error_of([&] { training.device.synchronize(); })) {
+      EXPECT_TRUE(error && names_the_cause(earlier)) << earlier->what();
+    }
+
+    const std::vector<float> state = training.state();
+    std::vector<int64_t> batches(kSteps + kAhead, Training::kBatch);
+    while (error && batches.size() > kSteps && !agree(state, state_after(batches)))
+      batches.pop_back();
+    ASSERT_TRUE(agree(state, state_after(batches)));
+    step();
+    batches.push_back(Training::kBatch);
+    EXPECT_TRUE(agree(training.state(), state_after(batches))) << "one step later";
+  };
+  sweep(trial, !is_full());
+}
+
 TEST_P(Sweep, Tuning) {
   constexpr int64_t kRows = 128, kSide = 64;  // just enough work to be tuned
   const auto trial = [&](size_t target) {

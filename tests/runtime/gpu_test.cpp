@@ -311,6 +311,23 @@ TEST_P(AnyGpu, TrimsUnderWorkInFlight) {
                      [&] { gpu.pool().allocate(gpu.capabilities().largest_allocation + 1); }));
 }
 
+TEST_P(AnyGpu, RunsFarAheadOverMemoryThatIsFreedAtOnce) {
+  constexpr uint32_t kWords = 1000, kRounds = 100;
+  auto recording = gpu.record(std::vector(20, affine(1, 0, 1, kWords)));
+  std::vector<Block> outputs(kRounds);
+  for (Block& output : outputs) output = gpu.pool().allocate(4 * kWords);
+  std::vector<std::unique_ptr<Memory>> inputs(kRounds);
+  for (auto& input : inputs) input = gpu.allocate(4 * kWords);
+  for (uint32_t i = 0; i < kRounds; ++i) {
+    gpu.upload({inputs[i].get()}, std::as_bytes(std::span<const uint32_t>(Words(kWords, i))));
+    run(*recording, {{inputs[i].get()}, outputs[i].address()}, 3);
+    inputs[i].reset();
+  }
+  for (uint32_t i = 0; i < kRounds; ++i) {
+    ASSERT_TRUE(download(outputs[i], kWords) == Words(kWords, 3 * i + 1)) << i;
+  }
+}
+
 TEST_P(AnyGpu, FinishesWorkInFlightBeforeAnyExitHandler) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   auto leave_work_behind = [&] {

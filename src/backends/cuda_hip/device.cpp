@@ -15,8 +15,6 @@ namespace anydnn::cuda_hip {
 namespace {
 
 constexpr size_t kMostRunsInFlight = 8;
-/// The most that a loop which waits in every round makes between its waits.
-constexpr size_t kFewRuns = 3;
 constexpr size_t kMostCopiedLaunches = 128, kMostCopies = 32;
 
 class Card final : public runtime::Gpu {
@@ -57,7 +55,7 @@ class Card final : public runtime::Gpu {
     runtime::check_range(target, source.size());
     const Turn turn(*this);
     busy_ = true;
-    staging_.upload(pointer_to(target), source, has_waited_lately());
+    staging_.upload(pointer_to(target), source, rhythm_.has_waited_lately());
   }
 
   void download(runtime::Address source, std::span<std::byte> target) override {
@@ -106,9 +104,10 @@ class Card final : public runtime::Gpu {
       } else {
         script.launch_each(progress);
       }
-      if (!has_waited_lately()) run.marks.emplace_back(context_);
+      // Just after a wait, too little is queued to need an event.
+      if (!rhythm_.has_waited_lately()) run.marks.emplace_back(context_);
     }
-    ++runs_since_idle_;
+    rhythm_.note_run();
     if (!run.marks.empty()) runs_.push_back(std::move(run));
     progress = 0;
   }
@@ -194,9 +193,6 @@ class Card final : public runtime::Gpu {
     return recording.script;
   }
 
-  /// Latency then counts for more than throughput, and too little is queued to need an event.
-  bool has_waited_lately() const { return runs_since_idle_ < kFewRuns; }
-
   void start(Script& script, const runtime::Bindings& bindings) {
     script.bind(bindings);
     busy_ = true;
@@ -225,7 +221,7 @@ class Card final : public runtime::Gpu {
 
   void note_idle() {
     retire_runs(0);
-    runs_since_idle_ = 0;
+    rhythm_.note_wait();
     staging_.rewind();
     busy_ = false;
     ++totals().host_syncs;
@@ -240,7 +236,7 @@ class Card final : public runtime::Gpu {
   std::mutex mutex_;  // guards the rest
   Staging staging_{context_};
   std::deque<Run> runs_;
-  size_t runs_since_idle_ = 0;
+  runtime::Rhythm rhythm_;
   runtime::RunReporter reporter_;
   bool busy_ = false;  // since the last wait
 };

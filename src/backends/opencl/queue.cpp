@@ -98,10 +98,10 @@ cl_int Queue::touch(cl_mem buffer) {
 }
 
 Owned<cl_event> Queue::launch(const runtime::Dispatch& dispatch, runtime::Piece piece,
-                              const runtime::Bindings& bindings, bool watched) {
+                              const Operands& operands, bool watched) {
   health_.check();
   const auto& program = *static_cast<const Program*>(dispatch.kernel);
-  set_arguments(program, dispatch.arguments, piece.first_group, bindings);
+  set_arguments(program, dispatch.arguments, piece.first_group, operands);
   const size_t all_threads = program.threads * piece.groups;
   cl_event event = nullptr;
   check_or_break(
@@ -114,16 +114,16 @@ Owned<cl_event> Queue::launch(const runtime::Dispatch& dispatch, runtime::Piece 
 
 // Tensors share a few large buffers, so most launches need only the one call that sets the block.
 void Queue::set_arguments(const Program& program, std::span<const ir::Argument> arguments,
-                          uint32_t first_group, const runtime::Bindings& bindings) {
+                          uint32_t first_group, const Operands& operands) {
   const ir::OpenclArguments& layout = program.arguments;
   block_.resize(layout.block_bytes);
   cl_uint position = 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto [kind, slot, literal] = arguments[i];
-    uint64_t value = kind == ir::Argument::Kind::Scalar ? bindings.scalars[slot] : literal;
+    uint64_t value = kind == ir::Argument::Kind::Scalar ? operands.scalars[slot] : literal;
     if (kind == ir::Argument::Kind::Buffer) {
-      const auto* buffer = static_cast<const Buffer*>(bindings.buffers[slot].memory);
-      value += bindings.buffers[slot].offset;
+      const auto& [buffer, offset] = operands.buffers[slot];
+      value += offset;
       if (uint64_t serial = buffer ? buffer->serial : 0; program.bound[position] != serial) {
         set_buffer(program, position, buffer ? buffer->handle.get() : nullptr);
         program.bound[position] = serial;
@@ -155,7 +155,11 @@ void Queue::set_buffer(const Program& program, cl_uint position, cl_mem buffer) 
 
 void Queue::flush() { check_or_break(api().Flush(handle()), "clFlush"); }
 
-void Queue::pace() { retire_submissions(kMostInFlight); }
+void Queue::pace() {
+  is_behind_ =
+      in_flight_.size() > kMostInFlight && state_of(in_flight_.front().get()) > CL_COMPLETE;
+  retire_submissions(kMostInFlight);
+}
 
 cl_int Queue::state_of(cl_event event) {
   cl_int state = CL_QUEUED;

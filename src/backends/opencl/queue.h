@@ -4,16 +4,12 @@
 #include <deque>
 
 #include "backends/opencl/compiler.h"
+#include "backends/opencl/memory.h"
 #include "runtime/itinerary.h"
 #include "runtime/upload_ring.h"
 #include "runtime/waiting.h"
 
 namespace anydnn::opencl {
-
-struct Buffer : runtime::Memory {
-  Owned<cl_mem> handle;
-  uint64_t serial = 0;  // unlike a handle, never used again
-};
 
 /// An in-order command queue. A call that runs out of memory can be made again, and any other
 /// failure of a command ends the device's use. No call blocks in the driver, where it could have no
@@ -33,9 +29,11 @@ class Queue final : runtime::UploadRing {
   cl_int touch(cl_mem buffer);
   /// Returns an event if `watched`.
   Owned<cl_event> launch(const runtime::Dispatch& dispatch, runtime::Piece piece,
-                         const runtime::Bindings& bindings, bool watched);
+                         const Operands& operands, bool watched);
   /// Keeps the host from running far ahead. Call it before each submission.
   void pace();
+  /// Whether the latest pace() had to wait. Any thread may ask.
+  bool is_behind() const { return is_behind_; }
   void note_submission(Owned<cl_event> end) { in_flight_.push_back(std::move(end)); }
   /// Sends what is queued to the device.
   void flush();
@@ -58,7 +56,7 @@ class Queue final : runtime::UploadRing {
   Page make_page();
   Owned<cl_event> mark_end();
   void set_arguments(const Program& program, std::span<const ir::Argument> arguments,
-                     uint32_t first_group, const runtime::Bindings& bindings);
+                     uint32_t first_group, const Operands& operands);
   void set_buffer(const Program& program, cl_uint position, cl_mem buffer);
   cl_int state_of(cl_event event);
   /// Waits for a command that has been flushed, and gives its status.
@@ -79,6 +77,7 @@ class Queue final : runtime::UploadRing {
   std::deque<Owned<cl_event>> in_flight_;  // the ends of submissions
   uint64_t retired_ = 0;                   // the submissions before those
   bool busy_ = false;
+  std::atomic<bool> is_behind_ = false;
 };
 
 }  // namespace anydnn::opencl
