@@ -36,7 +36,7 @@ bool is_random_key(Scalar number) {
 
 Expansion::Expansion(const Operation& operation, Pass pass, Values values)
     : is_regular_(operation.definition().is_listed && !operation.definition().is_view &&
-                  !graph::Draft::current()) {
+                  !operation.definition().is_lowered_anew && !graph::Draft::current()) {
   add_word(reinterpret_cast<uintptr_t>(&operation));
   add_word(static_cast<int>(pass) | graph::switches().deterministic << 8 |
            static_cast<int>(autocast_type().value_or(DType::Bool)) << 16);

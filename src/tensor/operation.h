@@ -145,6 +145,9 @@ struct Definition {
   /// The first output may share the storage of the first argument.
   bool is_view = false;
   bool is_elementwise = false;
+  /// It is one primitive, and its number is often new, as a step count is. Lowering it each time
+  /// then costs less than keeping each lowering.
+  bool is_lowered_anew = false;
   /// False for an operation that a user made, which stays out of the table.
   bool is_listed = true;
   /// Replaces each tensor argument beforehand, through operations of its own: mixed precision.

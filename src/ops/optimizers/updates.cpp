@@ -106,7 +106,8 @@ std::vector<Tensor> adam(const Arguments& call) {
   const Update update(call);
   const Array &mean = update.writable(5), &mean_square = update.writable(6);
   const Array peak = call.has(7) ? update.writable(7) : Array();
-  const Array scale = update.number(10), eps = update.number(11);
+  const Array scale = update.number(10), floor = call.term(11).array ? update.number(11) : Array();
+  const Term eps = floor.defined() ? floor : call.term(11);
   const bool decoupled = call.flag(12);
 
   auto [first, second] = advance_moments(update, mean, mean_square, update.gradient(!decoupled),
@@ -228,7 +229,7 @@ const Operation kAdam({
     .name = "adam_step_",
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
                  "real weight_decay, tensor mean, tensor mean_square, tensor? peak_square, "
-                 "real beta1, real beta2, tensor scale, tensor floor, bool decoupled ->",
+                 "real beta1, real beta2, tensor scale, operand floor, bool decoupled ->",
     .differentiable_outputs = 0,
     .compose = adam,
 });

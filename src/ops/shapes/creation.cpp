@@ -77,6 +77,7 @@ const Operation kFull({
           assign(result, call.number(1));
           return result;
         },
+    .is_lowered_anew = true,
 });
 
 const Operation kArange({

@@ -131,7 +131,6 @@ public final class Updaters {
     return (pass, rate) -> {
       Tensor step = Tensor.full(pass.device, pass.iteration + 1);
       Tensor scale = step.apply("adam_corrections", beta1, beta2, epsilon);
-      Tensor floor = Tensor.full(pass.device, epsilon);
       return (parameter, gradient, state) -> {
         Tensor peak = state.size() > 2 ? state.get(2) : null;
         parameter.apply(
@@ -146,7 +145,7 @@ public final class Updaters {
             beta1,
             beta2,
             scale,
-            floor,
+            epsilon,
             false);
       };
     };
