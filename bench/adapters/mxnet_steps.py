@@ -71,7 +71,6 @@ def time_gluon(
 
     block = make_block(name)
     hybridize(block)
-    loss.hybridize()
     trainer = mx.gluon.Trainer(block.collect_params(), "sgd", SGD)
     x, y = map(mx.nd.array, make_batch(name))
 
@@ -87,15 +86,16 @@ def time_gluon(
 def main() -> None:
     from mxnet import gluon
 
-    gluons = gluon.loss.SoftmaxCrossEntropyLoss
-    scripts = type("Loss", (gluons,), {})  # a script's own class of loss stays on the host
+    gluons = gluon.loss.SoftmaxCrossEntropyLoss()
+    scripts = type("Loss", (type(gluons),), {})()  # stays on the host, as it is not hybridised
+    gluons.hybridize()
     hybridize, steps = anydnn.mxnet.hybridize, steps_for(anydnn.Device())
     for name in SHAPES:
-        time_gluon(name, "on MXNet's CPU", lambda b: b.hybridize(static_alloc=True), gluons(), 2)
-        time_gluon(name, "with anydnn's hybridize", hybridize, gluons(), steps)
-        time_gluon(name, "with hybridize and a loss on the host", hybridize, scripts(), steps)
+        time_gluon(name, "on MXNet's CPU", lambda b: b.hybridize(static_alloc=True), gluons, 2)
+        time_gluon(name, "with anydnn's hybridize", hybridize, gluons, steps)
+        time_gluon(name, "with hybridize and a loss on the host", hybridize, scripts, steps)
         model = anydnn.mxnet.Model.from_block(make_block(name), make_batch(name)[0])
-        time_trainer(name, model, gluons())
+        time_trainer(name, model, gluons)
 
 
 if __name__ == "__main__":
