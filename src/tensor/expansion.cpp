@@ -36,14 +36,21 @@ bool is_random_key(Scalar number) {
 
 Expansion::Expansion(const Operation& operation, Pass pass, Values values)
     : is_regular_(operation.definition().is_listed && !operation.definition().is_view &&
-                  !operation.definition().is_lowered_anew && !graph::Draft::current()) {
+                  !graph::Draft::current()) {
   add_word(reinterpret_cast<uintptr_t>(&operation));
   add_word(static_cast<int>(pass) | graph::switches().deterministic << 8 |
            static_cast<int>(autocast_type().value_or(DType::Bool)) << 16);
-  if (is_regular_) add(values);
+  if (!is_regular_) return;
+  // That pass works on copies of the values, by which a draft would not know them.
+  Saved open = pass == Pass::BackwardAlone ? 0 : operation.definition().open_numbers;
+  add_word(values.size());
+  for (const Value& value : values) {
+    add_value(value, open & 1);
+    open >>= 1;
+  }
 }
 
-void Expansion::add_value(const Value& value) {
+void Expansion::add_value(const Value& value, bool is_open) {
   is_regular_ &= word_count_ + kSpareWords < kMostWords && array_count_ < kMostArrays;
   if (!is_regular_) return;
   add_word(static_cast<int>(value.kind) | static_cast<int>(value.number.dtype()) << 8);
@@ -51,6 +58,10 @@ void Expansion::add_value(const Value& value) {
     case Value::Kind::None: break;
     case Value::Kind::Array: add_array(*value.array); break;
     case Value::Kind::Number:
+      if (is_open && value.number.dtype() == DType::Float64) {
+        open_numbers_[open_count_++] = &value.number;
+        break;
+      }
       is_regular_ = !is_random_key(value.number);
       add_word(value.number.dtype() == DType::Float64
                    ? std::bit_cast<uint64_t>(value.number.as<double>())
@@ -85,7 +96,8 @@ void Expansion::add_array(const Array& array) {
 }
 
 std::shared_ptr<const Function> Expansion::trace(Lower lower, const void* context) const try {
-  FunctionBuilder builder(ArrayList(arrays_, array_count_), graph::Draft::Mode::Defers);
+  FunctionBuilder builder(ArrayList(arrays_, array_count_), graph::Draft::Mode::Defers,
+                          {open_numbers_, open_count_});
   const std::vector<Array> results = lower(context);
   std::vector<const Array*> outputs;
   outputs.reserve(results.size());
@@ -110,7 +122,8 @@ std::vector<Array> Expansion::run(Lower lower, const void* context) {
     functions.add(key, function, 2 + (function ? function->node_count() : 0));
   }
   lock.unlock();
-  return function ? function->call(ArrayList(arrays_, array_count_)) : lower(context);
+  if (!function) return lower(context);
+  return function->call(ArrayList(arrays_, array_count_), {}, {open_numbers_, open_count_});
 }
 
 }  // namespace anydnn::ops

@@ -29,7 +29,7 @@ class Expansion {
   using Lower = std::vector<Array> (*)(const void*);
 
   void add_word(uint64_t word) { words_[word_count_++] = word; }
-  void add_value(const Value& value);
+  void add_value(const Value& value, bool is_open = false);
   void add_array(const Array& array);
   std::vector<Array> run(Lower lower, const void* context);
   /// Null if the lowering cannot be repeated.
@@ -39,6 +39,8 @@ class Expansion {
   int word_count_ = 0, array_count_ = 0;
   uint64_t words_[kMostWords];
   const Array* arrays_[kMostArrays];
+  size_t open_count_ = 0;
+  const Scalar* open_numbers_[kMostSaved];
 };
 
 }  // namespace anydnn::ops

@@ -66,7 +66,8 @@ bool Function::writes_to_aliases(ArrayList inputs) const {
   return false;
 }
 
-std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> random_keys) const {
+std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> random_keys,
+                                  graph::Draft::OpenNumbers numbers) const {
   StackMemory scratch;
   std::pmr::vector<graph::StoragePtr> made(&scratch);
   made.reserve(blanks_.size());
@@ -81,20 +82,22 @@ std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> ran
   };
 
   std::pmr::vector<graph::Use> uses(&scratch);
-  std::pmr::vector<uint64_t> rekeyed(&scratch);
+  std::pmr::vector<uint64_t> renewed(&scratch);
   for (const graph::Draft::Part& part : parts_) {
     uses.clear();
     uses.reserve(part.ports.size());
     for (const auto& port : part.ports) uses.push_back(use_of(port.slot, port.offset));
     std::span<const uint64_t> scalars = part.scalars;
-    if (!random_keys.empty()) {
-      rekeyed.assign(scalars.begin(), scalars.end());
-      for (int place : part.random_keys) {
-        const auto own =
-            std::ranges::lower_bound(random_keys_, static_cast<int64_t>(scalars[place]));
-        rekeyed[place] = random_keys[own - random_keys_.begin()];
-      }
-      scalars = rekeyed;
+    if (!random_keys.empty() || !part.openings.empty()) {
+      renewed.assign(scalars.begin(), scalars.end());
+      scalars = renewed;
+    }
+    for (int place : random_keys.empty() ? std::span<const int>() : part.random_keys) {
+      const auto own = std::ranges::lower_bound(random_keys_, static_cast<int64_t>(scalars[place]));
+      renewed[place] = random_keys[own - random_keys_.begin()];
+    }
+    for (const auto& [place, number, type] : part.openings) {
+      renewed[place] = graph::Argument::scalar(*numbers[number], type).bits;
     }
     graph::record(part.routine, uses, scalars);
     for (const auto& port : part.ports) {
@@ -115,7 +118,9 @@ std::vector<Array> Function::call(ArrayList inputs, std::span<const int64_t> ran
   return outputs;
 }
 
-FunctionBuilder::FunctionBuilder(ArrayList inputs, graph::Draft::Mode mode) : draft_(mode) {
+FunctionBuilder::FunctionBuilder(ArrayList inputs, graph::Draft::Mode mode,
+                                 graph::Draft::OpenNumbers numbers)
+    : draft_(mode, numbers) {
   function_.is_deterministic_ = graph::switches().deterministic;
   std::vector<int> owners;  // for each slot, the first input on it
   function_.inputs_.reserve(inputs.size());

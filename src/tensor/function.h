@@ -27,7 +27,9 @@ class Function {
   /// Whether the operations would be lowered on `inputs` as they were when it was recorded.
   bool fits(ArrayList inputs) const;
   /// The inputs must fit. `random_keys` replace its own, unless there are none.
-  std::vector<Array> call(ArrayList inputs, std::span<const int64_t> random_keys = {}) const;
+  /// It takes as many open numbers as its builder did.
+  std::vector<Array> call(ArrayList inputs, std::span<const int64_t> random_keys = {},
+                          graph::Draft::OpenNumbers numbers = {}) const;
 
  private:
   friend class FunctionBuilder;
@@ -60,7 +62,8 @@ class Function {
 /// Takes down what this thread does while it lives.
 class FunctionBuilder {
  public:
-  FunctionBuilder(ArrayList inputs, graph::Draft::Mode mode);
+  FunctionBuilder(ArrayList inputs, graph::Draft::Mode mode,
+                  graph::Draft::OpenNumbers numbers = {});
 
   /// The storages that the stretch has filled and that something still holds, each as a vector.
   std::vector<Array> held();

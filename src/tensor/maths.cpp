@@ -99,6 +99,7 @@ void map_into(const Array& out, MapOp op, DType type, Terms inputs) {
     if (term.array == nullptr) {
       arguments[count] =
           graph::Argument::scalar(converted(term.number, primitive.type), primitive.type);
+      arguments[count].origin = term.origin;
     } else if (term.array->shape() == out.shape()) {
       arguments[count] = term.array->argument();
     } else {

@@ -18,6 +18,7 @@ struct Term {
 
   const Array* array = nullptr;
   Scalar number = 0;
+  const Scalar* origin = nullptr;  // if the number is an operation's argument
 };
 using Terms = std::initializer_list<Term>;
 

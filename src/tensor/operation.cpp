@@ -192,7 +192,15 @@ const Array& Arguments::optional(int i) const {
 }
 
 Term Arguments::term(int i) const {
-  return values_[i].kind == Value::Kind::Number ? Term(values_[i].number) : Term(array(i));
+  if (values_[i].kind != Value::Kind::Number) return array(i);
+  Term term(values_[i].number);
+  term.origin = &values_[i].number;
+  return term;
+}
+
+Scalar Arguments::number(int i) const {
+  graph::Draft::note_read(values_[i].number);
+  return expect(i, Value::Kind::Number).number;
 }
 
 int64_t Arguments::integer(int i) const {

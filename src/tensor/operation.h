@@ -61,7 +61,7 @@ class Arguments {
   const Tensor& tensor(int i) const { return *expect(i, Value::Kind::Array).tensor; }
   Tensor optional_tensor(int i) const { return has(i) ? tensor(i) : Tensor(); }
   Term term(int i) const;
-  Scalar number(int i) const { return expect(i, Value::Kind::Number).number; }
+  Scalar number(int i) const;
   int64_t integer(int i) const;
   double real(int i) const { return number(i).as<double>(); }
   bool flag(int i) const { return integer(i) != 0; }
@@ -145,9 +145,9 @@ struct Definition {
   /// The first output may share the storage of the first argument.
   bool is_view = false;
   bool is_elementwise = false;
-  /// It is one primitive, and its number is often new, as a step count is. Lowering it each time
-  /// then costs less than keeping each lowering.
-  bool is_lowered_anew = false;
+  /// Arguments whose real numbers are often new, as a scheduled rate is, and share one lowering.
+  /// The rules must pass their Terms on whole, and never look at a Term's `number`.
+  Saved open_numbers = 0;
   /// False for an operation that a user made, which stays out of the table.
   bool is_listed = true;
   /// Replaces each tensor argument beforehand, through operations of its own: mixed precision.

@@ -41,9 +41,15 @@ TEST_F(UpdateDirections, AdaDelta) {
          kComposite);
 }
 
+/// For a beta1 of 0.5.
+Tensor scale_at(int step) {
+  return operation("adam_corrections")(full({}, step, DType::Float32), 0.5, 0.0, 0.0);
+}
+
 TEST_F(UpdateDirections, AdaMax) {
   const Operand g = uniform({3, 5}), m = uniform({3, 5}), u = uniform({3, 5}, 0, 1);
-  const Tensor got = operation("adamax_direction_")(g.tensor, m.tensor, u.tensor, 0.5, 0.75, 2);
+  const Tensor got =
+      operation("adamax_direction_")(g.tensor, m.tensor, u.tensor, 0.5, 0.75, scale_at(2));
   const Array first = (m.values + g.values) * 0.5, peak = maximum(u.values * 0.75, abs(g.values));
   expect(NAMED("direction"), got, first / (peak * 0.75), kComposite);
   expect(NAMED("mean"), m.tensor, first, kComposite);
@@ -51,15 +57,15 @@ TEST_F(UpdateDirections, AdaMax) {
 }
 
 TEST_F(UpdateDirections, AdaMaxStandsStillWithoutGradients) {
-  const Tensor got =
-      operation("adamax_direction_")(tensor_of({0}), tensor_of({0}), tensor_of({0}), 0.9, 0.999, 1);
+  const Tensor got = operation("adamax_direction_")(tensor_of({0}), tensor_of({0}), tensor_of({0}),
+                                                    0.5, 0.999, scale_at(1));
   EXPECT_EQ(download(got), Values{0});
 }
 
 TEST_F(UpdateDirections, Nadam) {
   const Operand g = uniform({3, 5}), m = uniform({3, 5}), v = uniform({3, 5}, 0, 1);
   const Tensor got =
-      operation("nadam_direction_")(g.tensor, m.tensor, v.tensor, 0.5, 0.75, 0.125, 3);
+      operation("nadam_direction_")(g.tensor, m.tensor, v.tensor, 0.5, 0.75, 0.125, scale_at(3));
   const Array first = (m.values + g.values) * 0.5;
   const Array second = v.values * 0.75 + squares(g.values) * 0.25;
   expect(NAMED("direction"), got, (first + g.values) * 0.5 / ((roots(second) + 0.125) * 0.875),
@@ -78,10 +84,12 @@ TEST_F(UpdateDirections, ALeafIsRefusedEvenAfterTheSameCallOnPlainState) {
 
 TEST_F(UpdateDirections, BadArgumentsLeaveTheStateAlone) {
   const Tensor g = tensor_of({1, 2}), m = tensor_of({3, 4});
-  expect_error(ErrorKind::InvalidArgument, {"nadam_direction_", "each state"},
-               [&] { operation("nadam_direction_")(g, m, tensor_of({0}), 0.5, 0.5, 0.1, 1); });
-  expect_error(ErrorKind::InvalidArgument, {"adamax_direction_", "count from 1"},
-               [&] { operation("adamax_direction_")(g, m, tensor_of({0, 0}), 0.5, 0.5, 0); });
+  expect_error(ErrorKind::InvalidArgument, {"nadam_direction_", "each state"}, [&] {
+    operation("nadam_direction_")(g, m, tensor_of({0}), 0.5, 0.5, 0.1, scale_at(1));
+  });
+  expect_error(ErrorKind::InvalidArgument, {"adamax_direction_", "0-d"}, [&] {
+    operation("adamax_direction_")(g, m, tensor_of({0, 0}), 0.5, 0.5, tensor_of({1, 1}));
+  });
   EXPECT_EQ(download(m), (Values{3, 4}));
 }
 

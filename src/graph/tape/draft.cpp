@@ -35,7 +35,9 @@ int key_position(const Primitive& primitive) {
 
 }  // namespace
 
-Draft::Draft(Mode mode) : mode_(mode) { current_draft = this; }
+Draft::Draft(Mode mode, OpenNumbers open_numbers) : mode_(mode), open_numbers_(open_numbers) {
+  current_draft = this;
+}
 Draft::~Draft() { current_draft = nullptr; }
 Draft* Draft::current() { return current_draft; }
 
@@ -49,6 +51,15 @@ void Draft::refuse(const char* reason) {
 
 void Draft::note_gradient(const StoragePtr& storage) {
   if (Draft* draft = current_draft) draft->slots_[draft->slot_of(storage)].is_gradient = true;
+}
+
+void Draft::note_read(const Scalar& number) {
+  if (current_draft && current_draft->position_of(&number) >= 0) refuse("reads an open number");
+}
+
+int Draft::position_of(const Scalar* number) const {
+  const auto found = std::ranges::find(open_numbers_, number);
+  return found == open_numbers_.end() ? -1 : static_cast<int>(found - open_numbers_.begin());
 }
 
 void Draft::check_repeatable() const {
@@ -73,7 +84,8 @@ Operand Draft::operand_of(const Argument& argument, bool is_output) {
   if (argument.layout) operand.layout = *argument.layout;
   if (argument.kind == OperandKind::Scalar) {
     operand.slot = static_cast<int>(scalars_.size());
-    scalars_.push_back(argument.bits);
+    scalars_.push_back({argument.bits, position_of(argument.origin)});
+    if (argument.origin && !is_floating(argument.dtype)) note_read(*argument.origin);
   } else if (argument.kind == OperandKind::Buffer) {
     operand.slot = slot_of(*argument.storage);
     Slot& slot = slots_[operand.slot];
@@ -168,8 +180,10 @@ Draft::Part Draft::take_part(int first, int end) {
     const int key = key_position(node.primitive);
     for_each_operand(node, [&](Operand& operand, bool) {
       if (operand.kind == OperandKind::Scalar) {
-        part.scalars.push_back(scalars_[operand.slot]);
-        operand.slot = static_cast<int>(part.scalars.size()) - 1;
+        const auto [bits, open_number] = scalars_[operand.slot];
+        operand.slot = static_cast<int>(part.scalars.size());
+        part.scalars.push_back(bits);
+        if (open_number >= 0) part.openings.push_back({operand.slot, open_number, operand.dtype});
         if (key >= 0 && &operand == &node.inputs[key]) part.random_keys.push_back(operand.slot);
       } else if (operand.kind == OperandKind::Buffer) {
         if (renumbered[operand.slot] < 0) {

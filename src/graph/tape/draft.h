@@ -36,6 +36,10 @@ class Draft {
     int first_node = -1, last_node = -1;
   };
 
+  /// Numbers that a repetition may replace, known by their addresses. The draft is refused if
+  /// anything but a floating-point Map uses one.
+  using OpenNumbers = std::span<const Scalar* const>;
+
   /// A stretch of the nodes. Storages that only it uses are its routine's temporaries.
   struct Part {
     struct Port {
@@ -43,13 +47,18 @@ class Draft {
       int64_t offset;
       bool is_last_use;
     };
+    struct Opening {
+      int place, number;  // among the scalars, and among the open numbers
+      DType type;
+    };
     RoutinePtr routine;
     std::vector<Port> ports;
     std::vector<uint64_t> scalars;
     std::vector<int> random_keys;  // which of the scalars
+    std::vector<Opening> openings;
   };
 
-  explicit Draft(Mode mode);
+  explicit Draft(Mode mode, OpenNumbers open_numbers = {});
   ~Draft();
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -59,6 +68,8 @@ class Draft {
   static void refuse(const char* reason);
   /// Says that this thread has found a storage as the gradient of a leaf.
   static void note_gradient(const StoragePtr& storage);
+  /// Says that what this thread records may depend on the value of a number.
+  static void note_read(const Scalar& number);
 
   bool runs() const { return mode_ == Mode::Runs; }
   bool defers() const { return mode_ == Mode::Defers; }
@@ -75,16 +86,23 @@ class Draft {
   std::vector<Part> divide();
 
  private:
+  struct NotedScalar {
+    uint64_t bits;
+    int open_number;  // or -1
+  };
+
+  int position_of(const Scalar* number) const;
   Operand operand_of(const Argument& argument, bool is_output);
   std::vector<int> choose_ends() const;
   Part take_part(int first, int end);
 
   const Mode mode_;
+  const OpenNumbers open_numbers_;
   const char* refusal_ = nullptr;
   std::vector<Slot> slots_;
   std::unordered_map<const Storage*, int> numbers_;
   std::vector<Node> nodes_;
-  std::vector<uint64_t> scalars_;
+  std::vector<NotedScalar> scalars_;
 };
 
 }  // namespace anydnn::graph

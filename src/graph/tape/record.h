@@ -17,6 +17,7 @@ struct Argument {
   const StoragePtr* storage = nullptr;
   const Layout* layout = nullptr;
   uint64_t bits = 0;
+  const Scalar* origin = nullptr;  // of the bits, by which a draft knows its open numbers
 
   static Argument buffer(const StoragePtr& storage, DType type, const Layout& layout) {
     return {OperandKind::Buffer, type, &storage, &layout};

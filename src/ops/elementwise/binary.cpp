@@ -51,7 +51,8 @@ Definition define(const Direct& direct) {
               },
           .saves = direct.saves,
           .backward = direct.backward,
-          .is_elementwise = true};
+          .is_elementwise = true,
+          .open_numbers = in(0) | in(1)};
 }
 
 /// Both operands of a backward call, widened.
@@ -291,6 +292,7 @@ Definition define_update(std::string_view name, const Direct& direct, const Oper
   return {.name = name,
           .signature = "tensor target, operand other ->",
           .differentiable_outputs = 0,
+          .open_numbers = in(1),
           .compose = compose};
 }
 

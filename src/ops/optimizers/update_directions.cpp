@@ -1,8 +1,6 @@
 // More optimisers' rules, as ND4J defines them. Each takes (gradient, state..., numbers...),
 // advances the state in place, and returns the direction of the step. Passed to sgd_step_ as its
 // gradient, that fuses with it into one kernel.
-#include <cmath>
-
 #include "ops/common/lowering.h"
 #include "tensor/history.h"
 
@@ -27,10 +25,11 @@ const Array& state_of(const Arguments& call, int i) {
   return call.array(i);
 }
 
-/// 1 - beta^step, from the arguments at `beta` and `step`.
-double bias_of(const Arguments& call, int beta, int step) {
-  require(call.integer(step) > 0, "steps count from 1, got {}", call.integer(step));
-  return 1 - std::pow(call.real(beta), static_cast<double>(call.integer(step)));
+/// 1 / (1 - beta1^step). As a number, each step's would need a lowering of its own.
+const Array& scale_of(const Arguments& call, int i) {
+  require(call.array(i).rank() == 0, "expected a 0-d tensor, got the shape {}",
+          call.array(i).shape());
+  return call.array(i);
 }
 
 Array blend(X before, X value, double decay) { return before * decay + value * (1 - decay); }
@@ -58,18 +57,18 @@ Array adadelta(Forward& call) {
 Array adamax(Forward& call) {
   constexpr double kLeastPeak = 1e-32;  // in place of an epsilon
   const Array &g = gradient_of(call), &mean = state_of(call, 1), &peak = state_of(call, 2);
-  const double bias = bias_of(call, 3, 5);
+  const Array& scale = scale_of(call, 5);
   const Array first = stored(mean, blend(mean, g, call.real(3)));
-  return first / stored(peak, max(peak * call.real(4), abs(g)) + kLeastPeak) / bias;
+  return first / stored(peak, max(peak * call.real(4), abs(g)) + kLeastPeak) * scale;
 }
 
 /// Only the mean is corrected for its bias.
 Array nadam(Forward& call) {
   const Array &g = gradient_of(call), &mean = state_of(call, 1), &mean_square = state_of(call, 2);
-  const double bias = bias_of(call, 3, 6);
+  const Array& scale = scale_of(call, 6);
   const Array first = stored(mean, blend(mean, g, call.real(3)));
   const Array second = stored(mean_square, blend(mean_square, square(g), call.real(4)));
-  return blend(first, g, call.real(3)) / bias / (sqrt(second) + call.real(5));
+  return blend(first, g, call.real(3)) * scale / (sqrt(second) + call.real(5));
 }
 
 const Operation kRmsProp({
@@ -89,7 +88,7 @@ const Operation kAdaDelta({
 
 const Operation kAdaMax({
     .name = "adamax_direction_",
-    .signature = "tensor gradient, tensor mean, tensor peak, real beta1, real beta2, int step "
+    .signature = "tensor gradient, tensor mean, tensor peak, real beta1, real beta2, tensor scale "
                  "-> direction",
     .forward = adamax,
     .prepare = check_state,
@@ -98,7 +97,7 @@ const Operation kAdaMax({
 const Operation kNadam({
     .name = "nadam_direction_",
     .signature = "tensor gradient, tensor mean, tensor mean_square, real beta1, real beta2, "
-                 "real eps, int step -> direction",
+                 "real eps, tensor scale -> direction",
     .forward = nadam,
     .prepare = check_state,
 });

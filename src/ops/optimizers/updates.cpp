@@ -11,6 +11,8 @@
 namespace anydnn::ops {
 namespace {
 
+constexpr Saved kRate = in(3);
+
 class Update {
  public:
   explicit Update(const Arguments& call)
@@ -187,6 +189,7 @@ const Operation kMxnetSgd({
                  "real weight_decay, real rescale, real limit, tensor? velocity, real momentum, "
                  "bool nesterov ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = mxnet_sgd,
 });
 
@@ -197,6 +200,7 @@ const Operation kMxnetAdam({
         "real weight_decay, real rescale, real limit, tensor mean, tensor mean_square, real beta1, "
         "real beta2, tensor scale, real eps ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = mxnet_adam,
 });
 
@@ -205,6 +209,7 @@ const Operation kMxnetAdagrad({
     .signature = "tensor parameter, tensor gradient, tensor? skip, operand rate, "
                  "real weight_decay, real rescale, real limit, tensor total_square, real eps ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = mxnet_adagrad,
 });
 
@@ -216,6 +221,7 @@ const Operation kSgd({
                  "real weight_decay, tensor? velocity, real momentum, real dampening, "
                  "bool nesterov, bool is_first ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = sgd,
 });
 
@@ -231,6 +237,7 @@ const Operation kAdam({
                  "real weight_decay, tensor mean, tensor mean_square, tensor? peak_square, "
                  "real beta1, real beta2, tensor scale, operand floor, bool decoupled ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = adam,
 });
 
@@ -240,6 +247,7 @@ const Operation kAdagrad({
         "tensor parameter, tensor gradient, tensor? skip, operand rate, "
         "real weight_decay, tensor total_square, tensor step, real rate_decay, real eps ->",
     .differentiable_outputs = 0,
+    .open_numbers = kRate,
     .compose = adagrad,
 });
 

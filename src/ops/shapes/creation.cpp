@@ -73,11 +73,13 @@ const Operation kFull({
     .forward =
         [](Forward& call) {
           Array result = allocate_shape(call.list(0), call.type(2), call.device(3));
-          check_fits(call.number(1), result.dtype);
-          assign(result, call.number(1));
+          // number() refuses a tensor, but would have each real number lowered by itself.
+          if (call.term(1).array || !is_floating(result.dtype))
+            check_fits(call.number(1), result.dtype);
+          assign(result, call.term(1));
           return result;
         },
-    .is_lowered_anew = true,
+    .open_numbers = in(1),
 });
 
 const Operation kArange({

@@ -2,6 +2,7 @@ package anydnn.dl4j.translation;
 
 import anydnn.dl4j.tensor.Tensor;
 import java.util.List;
+import java.util.function.Function;
 import org.nd4j.linalg.learning.config.AMSGrad;
 import org.nd4j.linalg.learning.config.AdaDelta;
 import org.nd4j.linalg.learning.config.AdaGrad;
@@ -28,13 +29,13 @@ public final class Updaters {
 
   /** Advances the state, and returns what the learning rate multiplies. */
   private interface Direction {
-    Tensor of(Tensor gradient, List<Tensor> state, int step);
+    Tensor of(Tensor gradient, List<Tensor> state);
   }
 
   private static final Table<IUpdater, Updater> TABLE =
       new Table<IUpdater, Updater>("updater")
-          .row(NoOp.class, u -> descent((g, state, step) -> g))
-          .row(Sgd.class, u -> descent((g, state, step) -> g))
+          .row(NoOp.class, u -> descent((g, state) -> g))
+          .row(Sgd.class, u -> descent((g, state) -> g))
           .row(Nesterovs.class, Updaters::nesterovs)
           .row(AdaGrad.class, Updaters::adaGrad)
           .row(RmsProp.class, Updaters::rmsProp)
@@ -53,7 +54,7 @@ public final class Updaters {
   private static Updater descent(Direction direction) {
     return (pass, rate) ->
         (parameter, gradient, state) -> {
-          Tensor way = direction.of(gradient, state, pass.iteration + 1);
+          Tensor way = direction.of(gradient, state);
           parameter.apply("sgd_step_", way, null, rate, 0, null, 0, 0, false, false);
         };
   }
@@ -79,7 +80,7 @@ public final class Updaters {
 
   private static Updater adaGrad(AdaGrad updater) {
     return (pass, rate) -> {
-      Tensor step = Tensor.full(pass.device, pass.iteration + 1);
+      Tensor step = stepOf(pass);
       return (parameter, gradient, state) ->
           parameter.apply(
               "adagrad_step_",
@@ -96,41 +97,61 @@ public final class Updaters {
 
   private static Updater rmsProp(RmsProp u) {
     return descent(
-        (g, state, step) ->
-            g.apply("rmsprop_direction_", state.get(0), u.getRmsDecay(), u.getEpsilon()));
+        (g, state) -> g.apply("rmsprop_direction_", state.get(0), u.getRmsDecay(), u.getEpsilon()));
   }
 
   private static Updater adaDelta(AdaDelta u) {
     return descent(
-        (g, state, step) ->
+        (g, state) ->
             g.apply("adadelta_direction_", state.get(0), state.get(1), u.getRho(), u.getEpsilon()));
   }
 
   private static Updater adaMax(AdaMax u) {
-    return descent(
-        (g, state, step) ->
-            g.apply(
-                "adamax_direction_", state.get(0), state.get(1), u.getBeta1(), u.getBeta2(), step));
+    return corrected(
+        u.getBeta1(),
+        scale ->
+            (g, state) ->
+                g.apply(
+                    "adamax_direction_",
+                    state.get(0),
+                    state.get(1),
+                    u.getBeta1(),
+                    u.getBeta2(),
+                    scale));
   }
 
   private static Updater nadam(Nadam u) {
-    return descent(
-        (g, state, step) ->
-            g.apply(
-                "nadam_direction_",
-                state.get(0),
-                state.get(1),
-                u.getBeta1(),
-                u.getBeta2(),
-                u.getEpsilon(),
-                step));
+    return corrected(
+        u.getBeta1(),
+        scale ->
+            (g, state) ->
+                g.apply(
+                    "nadam_direction_",
+                    state.get(0),
+                    state.get(1),
+                    u.getBeta1(),
+                    u.getBeta2(),
+                    u.getEpsilon(),
+                    scale));
+  }
+
+  /** For rules that correct only the mean for its bias. */
+  private static Updater corrected(double beta1, Function<Tensor, Direction> direction) {
+    return (pass, rate) -> descent(direction.apply(correction(pass, beta1, 0))).prepare(pass, rate);
+  }
+
+  private static Tensor correction(Pass pass, double beta1, double beta2) {
+    return stepOf(pass).apply("adam_corrections", beta1, beta2, 0);
+  }
+
+  private static Tensor stepOf(Pass pass) {
+    return Tensor.full(pass.device, pass.iteration + 1);
   }
 
   /** ND4J does not correct epsilon for bias. A third state, the peak, makes this AMSGrad. */
   private static Updater adam(double beta1, double beta2, double epsilon) {
     return (pass, rate) -> {
-      Tensor step = Tensor.full(pass.device, pass.iteration + 1);
-      Tensor scale = step.apply("adam_corrections", beta1, beta2, epsilon);
+      Tensor scale = correction(pass, beta1, beta2);
       return (parameter, gradient, state) -> {
         Tensor peak = state.size() > 2 ? state.get(2) : null;
         parameter.apply(
