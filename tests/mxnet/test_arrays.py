@@ -19,6 +19,7 @@ from common import (
 )
 from mxnet import gluon
 from mxnet.gluon import nn
+from mxnet.ndarray import waitall
 
 import anydnn.mxnet
 
@@ -84,7 +85,7 @@ def test_an_output_that_is_a_weight_keeps_its_values_after_a_step():
 
 def test_waitall_waits_for_the_device(block, batches):
     output = anydnn.mxnet.hybridize(block)(batches[0][0])
-    mx.nd.waitall()
+    waitall()  # as it was imported, before the first call of hybridize
     launched = anydnn.Device().counters().kernels_launched
     output.wait_to_read()
     assert anydnn.Device().counters().kernels_launched == launched

@@ -21,7 +21,7 @@ def install() -> None:
     _wrap(arrays.DeviceArray, "sum", losses.reduce)
     _wrap(arrays.DeviceArray, "mean", losses.reduce)
     _wrap(mx.optimizer.Updater, "__call__", updates.update)
-    _wrap(mx.nd, "waitall", blocks.wait_for_all)
+    _wrap(mx.base._LIB, "MXNDArrayWaitAll", blocks.wait_for_all)  # scripts may import `waitall`
     for name in nodes.BACKWARD_FUNCTIONS:
         _wrap(mx.base._LIB, name, nodes.run_backward_pass)
     # A loader's worker cannot reach a GPU.

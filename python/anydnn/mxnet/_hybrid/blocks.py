@@ -114,7 +114,8 @@ def unshared_output(array: Any) -> Output | None:
     return mirror if type(mirror) is Output and not mirror.call.host_outputs else None
 
 
-def wait_for_all(on_host: Callable[[], None]) -> None:
-    on_host()
+def wait_for_all(on_host: Callable[[], int]) -> int:
+    status = on_host()
     for device in devices:
         device.synchronize()
+    return status

@@ -19,6 +19,7 @@ from anydnn.errors import InvalidArgumentError
 from anydnn.mxnet._hybrid import native
 
 _NOT_WANTED, _ADDED = 0, 3  # of MXNet's OpReqType
+_wait_for_engine = _LIB.MXNDArrayWaitAll  # before it is made to wait for the device too
 
 # The functions that start a backward pass, and the place of `retain_graph` among their arguments.
 BACKWARD_FUNCTIONS = {"MXAutogradBackwardEx": 5, "MXAutogradBackward": 3}
@@ -68,7 +69,7 @@ def _run_and_wait(start: Callable[..., int], arguments: Sequence[Any]) -> int:
     with nodes.lock:
         nodes.frees, nodes.error = frees, None
         try:
-            status: int = start(*arguments) or _LIB.MXNDArrayWaitAll()
+            status: int = start(*arguments) or _wait_for_engine()
         finally:
             nodes.frees = False
         if nodes.error is not None:  # MXNet's own error has no room for the reason
