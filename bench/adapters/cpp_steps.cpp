@@ -13,9 +13,9 @@ using namespace anydnn;
 
 namespace {
 
-constexpr int kFewestRounds = 8;
-/// Short steps get more rounds, since a GPU's clock takes a while to rise.
-constexpr double kShortestMs = 500;
+constexpr int kRounds = 10;
+/// In a shorter round, the wait at its end would count.
+constexpr double kShortestRoundMs = 50;
 
 nn::Sequential normalized_conv(int64_t in, int64_t out, int64_t kernel, int64_t stride) {
   return nn::Sequential(
@@ -81,9 +81,8 @@ void time_steps(const char* name, const Dims& shape) {
   for (size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<int64_t>(i % 10);
 
   const Device device = model.parameters()[0].device();
-  const int steps = device.info().is_gpu ? 20 : 2;
   double clock_ms = INFINITY, cpu_ms = INFINITY;
-  for (int round = 0; round < kFewestRounds || clock_ms * steps * round < kShortestMs; ++round) {
+  for (int round = 0, steps = 2; round < kRounds;) {
     const auto start = std::chrono::steady_clock::now();
     const std::clock_t cpu_start = std::clock();
     for (int step = 0; step < steps; ++step) {
@@ -93,10 +92,15 @@ void time_steps(const char* name, const Dims& shape) {
     }
     device.synchronize();
     const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+    if (took.count() < kShortestRoundMs) {
+      steps *= 2;
+      continue;
+    }
+    ++round;
     clock_ms = std::min(clock_ms, took.count() / steps);
     cpu_ms = std::min(cpu_ms, 1e3 * (std::clock() - cpu_start) / CLOCKS_PER_SEC / steps);
   }
-  std::printf("%s in C++: %.3f ms a step, %.3f ms of CPU time\n", name, clock_ms, cpu_ms);
+  std::printf("%s in C++: %.4f ms a step, %.3f ms of CPU time\n", name, clock_ms, cpu_ms);
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ import anydnn.mxnet
 
 SHAPES = {"lenet": (128, 1, 28, 28), "lstm": (32, 32, 64), "resnet18": (32, 3, 64, 64)}
 SGD = {"learning_rate": 0.01, "momentum": 0.9}
-FEWEST_ROUNDS = 8
-SHORTEST_SECONDS = 0.5  # short steps get more rounds, since a GPU's clock takes a while to rise
+ROUNDS = 10
+SHORTEST_ROUND = 0.05  # seconds. In a shorter one, the wait at its end would count
 
 
 def make_block(name: str) -> Any:
@@ -39,34 +39,31 @@ def make_batch(name: str) -> list[Any]:
     return [values.reshape(shape), np.arange(shape[0], dtype=np.float32) % 10]
 
 
-def report(label: str, step: Callable[[], object], wait: Callable[[], object], steps: int) -> None:
+def report(label: str, step: Callable[[], object], wait: Callable[[], object]) -> None:
     """The fastest of several rounds, each of which waits only at its end."""
     clock = cpu = math.inf
-    rounds = 0
-    while rounds < FEWEST_ROUNDS or clock * steps * rounds < SHORTEST_SECONDS:
-        rounds += 1
+    rounds, steps = 0, 2
+    while rounds < ROUNDS:
         start, cpu_start = time.perf_counter(), time.process_time()
         for _ in range(steps):
             step()
         wait()
-        clock = min(clock, (time.perf_counter() - start) / steps)
+        took = time.perf_counter() - start
+        if took < SHORTEST_ROUND:
+            steps *= 2
+            continue
+        rounds += 1
+        clock = min(clock, took / steps)
         cpu = min(cpu, (time.process_time() - cpu_start) / steps)
     print(f"mxnet_{label}: {clock * 1e3:.3f} ms a step, {cpu * 1e3:.3f} ms of CPU time", flush=True)
 
 
-def steps_for(device: anydnn.Device) -> int:
-    return 20 if any(info.is_gpu and info.id == device.id for info in anydnn.devices()) else 2
-
-
 def time_trainer(name: str, model: anydnn.mxnet.Model, loss: Any) -> None:
     trainer, batch = anydnn.mxnet.Trainer(model, loss, "sgd", SGD), make_batch(name)
-    label, device = f"{name} with anydnn's Trainer", model.device
-    report(label, lambda: trainer.step(*batch), device.synchronize, steps_for(device))
+    report(f"{name} with anydnn's Trainer", lambda: trainer.step(*batch), model.device.synchronize)
 
 
-def time_gluon(
-    name: str, label: str, hybridize: Callable[[Any], object], loss: Any, steps: int
-) -> None:
+def time_gluon(name: str, label: str, hybridize: Callable[[Any], object], loss: Any) -> None:
     import mxnet as mx
 
     block = make_block(name)
@@ -80,7 +77,7 @@ def time_gluon(
         losses.backward()
         trainer.step(len(x))
 
-    report(f"{name} {label}", step, mx.nd.waitall, steps)
+    report(f"{name} {label}", step, mx.nd.waitall)
 
 
 def main() -> None:
@@ -89,11 +86,11 @@ def main() -> None:
     gluons = gluon.loss.SoftmaxCrossEntropyLoss()
     scripts = type("Loss", (type(gluons),), {})()  # stays on the host, as it is not hybridised
     gluons.hybridize()
-    hybridize, steps = anydnn.mxnet.hybridize, steps_for(anydnn.Device())
+    hybridize = anydnn.mxnet.hybridize
     for name in SHAPES:
-        time_gluon(name, "on MXNet's CPU", lambda b: b.hybridize(static_alloc=True), gluons, 2)
-        time_gluon(name, "with anydnn's hybridize", hybridize, gluons, steps)
-        time_gluon(name, "with hybridize and a loss on the host", hybridize, scripts, steps)
+        time_gluon(name, "on MXNet's CPU", lambda b: b.hybridize(static_alloc=True), gluons)
+        time_gluon(name, "with anydnn's hybridize", hybridize, gluons)
+        time_gluon(name, "with hybridize and a loss on the host", hybridize, scripts)
         model = anydnn.mxnet.Model.from_block(make_block(name), make_batch(name)[0])
         time_trainer(name, model, gluons)
 

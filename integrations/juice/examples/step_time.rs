@@ -13,10 +13,8 @@ use juice::solver::{Solver, SolverConfig};
 use juice::util::{SolverOps, native_backend};
 use networks::{BATCH, CLASSES, PIXELS, batch_of, solver_config};
 
-const FEWEST_ROUNDS: u32 = 8;
-/// Short steps get more rounds, since a GPU's clock takes a while to rise.
-const SHORTEST_TIME: Duration = Duration::from_millis(500);
-const STEPS_IN_A_ROUND: u32 = 20;
+const ROUNDS: u32 = 10;
+const SHORTEST_ROUND: Duration = Duration::from_millis(50);
 
 /// Each step waits for its loss, so a round leaves no more work behind than it finds.
 fn time<B: IBackend + SolverOps<f32> + 'static>(label: &str, backend: B, config: &SolverConfig) {
@@ -28,20 +26,25 @@ fn time<B: IBackend + SolverOps<f32> + 'static>(label: &str, backend: B, config:
     let batch = [batch_of(&pixels), batch_of(&labels)];
     let host = native_backend();
 
-    let (mut fastest, mut rounds) = (Duration::MAX, 0);
-    while rounds < FEWEST_ROUNDS || fastest * STEPS_IN_A_ROUND * rounds < SHORTEST_TIME {
-        rounds += 1;
+    let (mut fastest, mut rounds, mut steps) = (Duration::MAX, 0, 20);
+    while rounds < ROUNDS {
         let start = Instant::now();
-        for _ in 0..STEPS_IN_A_ROUND {
+        for _ in 0..steps {
             // As in cpp_steps, the batch lies ready on the host. This has it uploaded anew.
             for tensor in &batch {
                 tensor.write().unwrap().read_write(host.device()).unwrap();
             }
             solver.train_minibatch(batch[0].clone(), batch[1].clone());
         }
-        fastest = fastest.min(start.elapsed() / STEPS_IN_A_ROUND);
+        let took = start.elapsed();
+        if took < SHORTEST_ROUND {
+            steps *= 2;
+        } else {
+            rounds += 1;
+            fastest = fastest.min(took / steps);
+        }
     }
-    println!("{label}: {:.3} ms a step", fastest.as_secs_f64() * 1e3);
+    println!("{label}: {:.4} ms a step", fastest.as_secs_f64() * 1e3);
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
