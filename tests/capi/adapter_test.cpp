@@ -48,6 +48,12 @@ TEST(Adapters, ScaledSumsHaveTheirValuesAndGradients) {
   EXPECT_EQ(results("addcdiv", {x, a, b, 3}), (Floats{10, 1, 1.5, -4.5}));
 }
 
+TEST(Adapters, AxpbyScalesBothTerms) {
+  const Handle x = tensor({1, 2}, {2}), y = tensor({4, -8}, {2});
+  EXPECT_EQ(read(call("axpby", {x, 3.0, y, 0.5})), (Floats{5, 2}));
+  EXPECT_EQ(read(call("axpby", {x, -1.0, y, 2.0})), (Floats{7, -18}));
+}
+
 TEST(Adapters, AnUpdateWithAWrongStateChangesNothing) {
   const Argument none;
   const Handle parameter = tensor({1, 2}, {2}), gradient = tensor({2, 2}, {2});

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anydnn::{Error, Result, Tensor};
+use anydnn::{Error, Operation, Result, Tensor};
 use coaster::IBackend;
 use coaster_blas::plugin::{Asum, Axpy, Copy, Dot, Gemm, IBlas, Nrm2, Scal, Swap};
 use coaster_blas::transpose::Transpose;
@@ -13,6 +13,11 @@ use crate::memory::shaped;
 
 fn scaled(x: Tensor, factor: f32) -> Result<Tensor> {
     if factor == 1.0 { Ok(x) } else { x.mul(factor) }
+}
+
+fn axpby(x: &Tensor, a: f32, y: &Tensor, b: f32) -> Result<Tensor> {
+    static AXPBY: Operation = Operation::named("axpby");
+    AXPBY.call(&[x.into(), a.into(), y.into(), b.into()])
 }
 
 /// The rows and columns of a factor: its first dimension by all the others, or the reverse.
@@ -36,13 +41,10 @@ impl Backend {
     /// end. Juice relies on that for the unused biases of its convolutions and recurrent layers.
     fn add_scaled(&self, factor: f32, x: &Shared, y: &mut Shared) -> Result<()> {
         let count = x.capacity().min(y.capacity());
-        let terms = self.memory(x)?.head(count)?;
-        let before = shaped(self.memory(y)?.head(count)?, &terms.shape())?;
-        let sum = before.add_scaled(&terms, factor.into())?;
-        if count == y.capacity() {
-            return self.write(y, sum);
-        }
-        y.read_write(self.device()).map_err(from_coaster)?.set_head(sum)
+        let (terms, a) = self.memory(x)?.term(count, factor)?;
+        let y = y.read_write(self.device()).map_err(from_coaster)?;
+        let (before, b) = y.term(count, 1.0)?;
+        y.set_head(count, axpby(&terms, a, &*shaped(before, &terms.shape())?, b)?)
     }
 }
 
@@ -71,7 +73,10 @@ impl Dot<f32> for Backend {
 
 impl Scal<f32> for Backend {
     fn scal(&self, factor: &Shared, x: &mut Shared) -> Outcome {
-        run("scal", || self.write(x, self.read(x)?.mul(number(factor)?)?))
+        run("scal", || {
+            let factor = number(factor)?;
+            x.read_write(self.device()).map_err(from_coaster)?.scale(factor)
+        })
     }
 }
 
@@ -139,7 +144,7 @@ impl Gemm<f32> for Backend {
                 return self.defer(c, &shape, move || scaled(product()?, alpha));
             }
             let before = self.read_as(c, &shape)?;
-            self.write(c, scaled(product()?, alpha)?.add_scaled(&before, beta.into())?)
+            self.write(c, axpby(&product()?, alpha, &before, beta)?)
         })
     }
 }

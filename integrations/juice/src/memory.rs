@@ -16,6 +16,8 @@ enum Contents {
     Constant(f32),
     /// In any shape.
     Tensor(Rc<Tensor>),
+    /// A tensor times a factor. The solver scales both terms of a sum, and one call then does all.
+    Scaled(Rc<Tensor>, f32),
     /// `head` takes the place of the first elements. Each step updates only a few of a
     /// convolution's unused bias, which is as large as its output.
     Patched { head: Rc<Tensor>, whole: Rc<Tensor> },
@@ -51,22 +53,21 @@ impl Memory {
     /// The elements in row-major order, in whatever shape they were written.
     pub(crate) fn tensor(&self) -> Result<Rc<Tensor>> {
         let contents = &mut *self.contents.borrow_mut();
-        match contents {
+        let computed = Rc::new(match contents {
             Contents::Constant(value) => {
-                let shape = [self.length as i64];
-                Tensor::full(&shape, (*value).into(), DType::Float32, self.device).map(Rc::new)
+                let (shape, value) = ([self.length as i64], (*value).into());
+                return Tensor::full(&shape, value, DType::Float32, self.device).map(Rc::new);
             }
-            Contents::Tensor(tensor) => Ok(tensor.clone()),
+            Contents::Tensor(tensor) => return Ok(tensor.clone()),
             Contents::Patched { head, whole } => {
                 let rest = part(whole, head.element_count(), self.length)?;
-                Tensor::cat(&[head.reshape(&[-1])?, rest], 0).map(Rc::new)
+                return Tensor::cat(&[head.reshape(&[-1])?, rest], 0).map(Rc::new);
             }
-            Contents::Deferred(compute) => {
-                let tensor = Rc::new(compute()?);
-                *contents = Contents::Tensor(tensor.clone());
-                Ok(tensor)
-            }
-        }
+            Contents::Scaled(tensor, factor) => tensor.mul(*factor)?,
+            Contents::Deferred(compute) => compute()?,
+        });
+        *contents = Contents::Tensor(computed.clone());
+        Ok(computed)
     }
 
     /// The elements in `shape`, in which they then stay: that may have taken a copy, and the
@@ -80,8 +81,17 @@ impl Memory {
         Ok(tensor)
     }
 
-    /// The first `count` elements, in any shape.
-    pub(crate) fn head(&self, count: usize) -> Result<Rc<Tensor>> {
+    /// The first `count` elements times `factor`, as a tensor in any shape and its factor.
+    pub(crate) fn term(&self, count: usize, factor: f32) -> Result<(Rc<Tensor>, f32)> {
+        if let Contents::Scaled(tensor, own) = &*self.contents.borrow() {
+            if count == self.length && (own * factor).is_normal() {
+                return Ok((tensor.clone(), own * factor));
+            }
+        }
+        Ok((self.head(count)?, factor))
+    }
+
+    fn head(&self, count: usize) -> Result<Rc<Tensor>> {
         if let Some((head, _)) = self.patch_of(count) {
             return Ok(head);
         }
@@ -89,8 +99,12 @@ impl Memory {
         if count == self.length { Ok(tensor) } else { part(&tensor, 0, count).map(Rc::new) }
     }
 
-    pub(crate) fn set_head(&mut self, head: Tensor) -> Result<()> {
-        let whole = match self.patch_of(head.element_count()) {
+    pub(crate) fn set_head(&mut self, count: usize, head: Tensor) -> Result<()> {
+        if count == self.length {
+            self.set(head);
+            return Ok(());
+        }
+        let whole = match self.patch_of(count) {
             Some((_, whole)) => whole,
             None => self.tensor()?,
         };
@@ -111,6 +125,11 @@ impl Memory {
         *self.contents.get_mut() = Contents::Tensor(tensor.into());
     }
 
+    pub(crate) fn scale(&mut self, factor: f32) -> Result<()> {
+        *self.contents.get_mut() = Contents::Scaled(self.tensor()?, factor);
+        Ok(())
+    }
+
     pub(crate) fn defer(&mut self, compute: impl Fn() -> Result<Tensor> + 'static) {
         *self.contents.get_mut() = Contents::Deferred(Box::new(compute));
     }
@@ -124,7 +143,11 @@ impl Memory {
         if survives_arithmetic && values.iter().all(|v| v.to_bits() == values[0].to_bits()) {
             *self.contents.get_mut() = Contents::Constant(values[0]);
         } else {
-            self.set(Tensor::from_slice(values, &[values.len() as i64], self.device)?);
+            let shape = match self.contents.get_mut() {
+                Contents::Tensor(last) => last.shape(), // which its readers will ask for again
+                _ => vec![values.len() as i64],
+            };
+            self.set(Tensor::from_slice(values, &shape, self.device)?);
         }
         Ok(())
     }

@@ -107,6 +107,20 @@ const Operation kAddScaled({
     .is_elementwise = true,
 });
 
+const Operation kAxpby({
+    .name = "axpby",
+    .signature = "tensor x, real a, tensor y, real b -> z",
+    .forward =
+        [](Forward& call) {
+          check_floating(call.array(0));
+          check_same_type(call.array(0), call.array(2));
+          return call.array(0) * call.term(1) + call.array(2) * call.term(3);
+        },
+    .differentiable_outputs = 0,
+    .is_elementwise = true,
+    .open_numbers = in(1) | in(3),
+});
+
 /// x + (a * b or a / b) * factor.
 template <MapOp Op>
 Definition define_accumulation(std::string_view name) {

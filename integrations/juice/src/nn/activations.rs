@@ -4,7 +4,7 @@ use coaster_nn::{
 };
 
 use crate::Backend;
-use crate::backend::{Outcome, Shared, run, shape_of};
+use crate::backend::{Outcome, Shared, run};
 
 impl Backend {
     /// All three activations find their gradient from their output.
@@ -62,11 +62,9 @@ activation!(
 
 /// Softmax spans all the elements of a sample. Tensors of one or three dimensions are one sample.
 fn samples(tensor: &Shared) -> [i64; 2] {
-    let shape = shape_of(tensor);
-    match shape.len() {
-        0 | 1 | 3 => [1, shape.iter().product()],
-        _ => [shape[0], shape[1..].iter().product()],
-    }
+    let shape = tensor.desc();
+    let (batch, sample) = shape.split_at(if matches!(shape.len(), 0 | 1 | 3) { 0 } else { 1 });
+    [batch, sample].map(|sizes| sizes.iter().product::<usize>() as i64)
 }
 
 macro_rules! softmax {
@@ -81,7 +79,8 @@ macro_rules! softmax {
             fn $backward(&self, y: &Shared, dy: &Shared, dx: &mut Shared) -> Outcome {
                 static FUNCTION: Operation = Operation::named(stringify!($forward));
                 run(stringify!($backward), || {
-                    let (y, dy) = (self.read_as(y, &samples(dx))?, self.read_as(dy, &samples(dx))?);
+                    let shape = samples(dx);
+                    let (y, dy) = (self.read_as(y, &shape)?, self.memory(dy)?.kept_as(&shape)?);
                     self.write(
                         dx,
                         FUNCTION.gradient(0, &[(&*y).into(), 1.into()], &[Some(&y)], &dy)?,

@@ -54,6 +54,26 @@ fn a_copy_keeps_its_values_when_the_original_changes() {
 }
 
 #[test]
+fn axpy_sees_what_scal_has_done_to_both_tensors() {
+    let backend = backend();
+    let sum = |x_values: &[f32], first: f32, second: f32| {
+        let (mut x, mut y) = (tensor(x_values, &[x_values.len()]), tensor(&[1.0, 2.0], &[2]));
+        backend.scal(&native_scalar(first), &mut x).unwrap();
+        for _ in 0..2 {
+            backend.scal(&native_scalar(3.0), &mut y).unwrap();
+        }
+        backend.axpy(&native_scalar(second), &x, &mut y).unwrap();
+        assert_eq!(values(&x)[0], x_values[0] * first);
+        values(&y)
+    };
+    assert_eq!(sum(&[1.0, -1.0], 2.0, 5.0), [19.0, 8.0]);
+    assert_eq!(sum(&[1.0], 2.0, 5.0), [19.0, 18.0]);
+    // No f32 holds the product of these factors.
+    let large = 2f32.powi(64);
+    assert_eq!(sum(&[2f32.powi(-120), 0.0], large, large), [265.0, 18.0]);
+}
+
+#[test]
 fn axpy_joins_tensors_of_different_lengths_in_their_leading_elements() {
     let (backend, ten) = (backend(), native_scalar(10.0));
     let (mut long, mut short) = (tensor(&[1.0, 2.0, 3.0, 4.0], &[2, 2]), tensor(&[5.0], &[1]));
