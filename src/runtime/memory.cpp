@@ -1,8 +1,11 @@
 #include "runtime/memory.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -30,6 +33,8 @@ constexpr uint64_t kLargestMediumBlock = 16 * kMiB;
 constexpr uint64_t kShortestSharedChunk = 32 * kMiB;
 constexpr uint64_t kLongestSharedChunk = 256 * kMiB;
 constexpr uint64_t kDriverPage = 2 * kMiB;
+/// Between two rests. A loop that seldom waits is better served by the device's own copies.
+constexpr uint64_t kMostRestedBytes = kLargestSmallBlock;
 
 /// One driver allocation.
 struct Chunk {
@@ -45,6 +50,7 @@ struct Range {
   Chunk* chunk = nullptr;
   uint64_t offset = 0;
   uint64_t size = 0;
+  uint64_t rests = 0;  // of the device, before it was shelved
 
   auto order() const { return std::tuple(size, chunk ? chunk->serial : 0, offset); }
   bool operator<(const Range& other) const { return order() < other.order(); }
@@ -134,6 +140,20 @@ class Shelves {
     return range;
   }
 
+  /// One that was shelved before that many rests, if it is among the first few.
+  std::optional<Range> take_rested(uint64_t size, uint64_t rests) {
+    std::array<Range, kFew> passed;
+    size_t count = 0;
+    std::optional<Range> range;
+    while (count < kFew && (range = take(size)) && range->rests == rests) {
+      passed[count++] = *std::exchange(range, std::nullopt);
+    }
+    while (count > 0) put(passed[--count]);
+    return range;
+  }
+
+  bool has_few(uint64_t size) const { return shelves_[size / kBlockAlignment].size() < kFew; }
+
   void empty_into(Arena& arena) {
     for (auto& shelf : shelves_) {
       for (Range range : shelf) arena.give_back(range);
@@ -142,6 +162,7 @@ class Shelves {
   }
 
  private:
+  static constexpr size_t kFew = 4;
   std::vector<Range> shelves_[kLargestSmallBlock / kBlockAlignment + 1];
 };
 
@@ -163,9 +184,31 @@ struct MemoryPool::State {
   Range take_small(uint64_t size) {
     if (auto range = shelves.take(size)) return *range;
     if (auto range = small.take(size)) return *range;
-    shelves.empty_into(small);
+    clear_shelves();
     if (auto range = small.take(size)) return *range;
     return grow(small, size, kSmallChunk);
+  }
+
+  void clear_shelves() {
+    shelves.empty_into(small);
+    cleared_at = rests;
+  }
+
+  std::optional<Range> take_rested(uint64_t size) {
+    const uint64_t now = rests;
+    if (std::exchange(counted_at, now) != now) rested_bytes = 0;
+    if (now == 0 || rested_bytes + size > kMostRestedBytes) return std::nullopt;
+    rested_bytes += size;
+    if (auto range = shelves.take_rested(size, now)) return range;
+    return cleared_at < now && shelves.has_few(size) ? small.take(size) : std::nullopt;
+  }
+
+  Address hand_out(Range range, uint64_t bytes) {
+    const Address address{range.chunk->memory.get(), range.offset};
+    usage.in_use += range.size;
+    usage.peak_in_use = std::max(usage.peak_in_use, usage.in_use);
+    mark(unpoison, address, bytes);
+    return address;
   }
 
   Range take_larger(uint64_t size) {
@@ -214,7 +257,7 @@ struct MemoryPool::State {
   }
 
   void trim() {
-    shelves.empty_into(small);
+    clear_shelves();
     for (Arena* arena : {&small, &medium, &large}) free_idle_chunks(*arena);
   }
 
@@ -235,6 +278,11 @@ struct MemoryPool::State {
   Usage usage;
   Arena small, medium, large;
   Shelves shelves;
+  std::atomic<uint64_t> rests = 0;
+  /// Numbers of rests: when the small arena last took used blocks back, and when `rested_bytes`
+  /// began.
+  uint64_t cleared_at = 0, counted_at = 0;
+  uint64_t rested_bytes = 0;
 };
 
 MemoryPool::MemoryPool(Device& device) : state_(std::make_unique<State>(device)) {}
@@ -251,11 +299,22 @@ Block MemoryPool::allocate(uint64_t bytes) {
   }
   uint64_t size = round_up(std::max<int64_t>(bytes, 1), kBlockAlignment);
   std::lock_guard lock(pool.mutex);
-  Range range = size <= kLargestSmallBlock ? pool.take_small(size) : pool.take_larger(size);
-  pool.usage.in_use += size;
-  pool.usage.peak_in_use = std::max(pool.usage.peak_in_use, pool.usage.in_use);
-  pool.mark(unpoison, {range.chunk->memory.get(), range.offset}, bytes);
-  return {*this, {range.chunk->memory.get(), range.offset}, size};
+  const Range range = size <= kLargestSmallBlock ? pool.take_small(size) : pool.take_larger(size);
+  return {*this, pool.hand_out(range, bytes), size};
+}
+
+void MemoryPool::note_rest() { ++state_->rests; }
+
+Block MemoryPool::fill_rested(std::span<const std::byte> data) {
+  State& pool = *state_;
+  std::unique_lock lock(pool.mutex);
+  const auto range = pool.take_rested(round_up(std::ssize(data), kBlockAlignment));
+  if (!range) return {};
+  Block block(*this, pool.hand_out(*range, data.size()), range->size);
+  lock.unlock();
+  if (!block.address().memory->host) return {};
+  std::memcpy(block.address().host(), data.data(), data.size());
+  return block;
 }
 
 Block::~Block() {
@@ -268,6 +327,7 @@ Block::~Block() {
   Arena& arena = pool.arena_for(size_);
   Range range = arena.range_at(address_, size_);
   if (size_ <= kLargestSmallBlock) {
+    range.rests = pool.rests;
     pool.shelves.put(range);
   } else {
     arena.give_back(range);

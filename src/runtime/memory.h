@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -73,6 +74,12 @@ class MemoryPool {
   /// Throws ErrorKind::OutOfMemory, naming the size and the limit, if trimming does not help or
   /// the size is over the device's largest allocation.
   Block allocate(uint64_t bytes);
+  /// Says that the device has finished all its work, and that the host may write where it has.
+  /// It takes no lock, and no work may be queued during the call.
+  void note_rest();
+  /// A small block that no work has used since the last rest, into which the host has copied `data`
+  /// beside whatever is queued. Empty if there is none at hand.
+  Block fill_rested(std::span<const std::byte> data);
   /// Waits for the device, then returns unused allocations to the driver.
   void trim();
   Usage usage() const;

@@ -3,6 +3,7 @@
 
 #include "anydnn/anydnn.hpp"
 #include "capi/boundary.h"
+#include "graph/tape/record.h"
 #include "graph/testing.h"
 #include "runtime/device.h"
 
@@ -127,6 +128,23 @@ TEST(Temporaries, AreKeptInTheNarrowerTypeOfACast) {
   }
   EXPECT_EQ(total.item(), 9 * 512 * 512);
   EXPECT_LT(Device().counters().peak_bytes_in_use - before, 3 * kMiB / 4);
+}
+
+TEST(Uploads, LeaveAloneWhatQueuedWorkHasYetToRead) {
+  constexpr int64_t kSide = 256;
+  const Tensor means = full({kSide, kSide}, 1.0 / kSide);
+  const auto batch = [](int value) {
+    return from_vector(std::vector(kSide * kSide, static_cast<float>(value)), {kSide, kSide});
+  };
+  for (int step = 0; step < 8; ++step) {
+    Tensor result = means;
+    for (int i = 0; i < 4; ++i) result = matmul(result, means);
+    result = matmul(result, batch(step));
+    graph::flush(Device().impl());
+    const Tensor next = batch(-1);
+    EXPECT_EQ(result.to_vector<float>(), std::vector(kSide * kSide, static_cast<float>(step)));
+    EXPECT_EQ(amax(next).item(), -1);
+  }
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "runtime/device.h"
@@ -13,7 +14,7 @@ constexpr uint64_t kMiB = 1 << 20;
 
 struct Ledger {
   uint64_t budget = 8192 * kMiB, held = 0, allocations = 0;
-  bool busy = false, freed_while_busy = false;
+  bool busy = false, freed_while_busy = false, is_mapped = false;
 };
 
 /// A driver that only keeps accounts.
@@ -36,6 +37,8 @@ class CountingDevice : public Device {
   struct Counted : Memory {
     Counted(Ledger& ledger, uint64_t bytes) : ledger(ledger) {
       size = bytes;
+      if (ledger.is_mapped) contents.resize(bytes);
+      host = contents.data();
       ledger.held += bytes;
       ++ledger.allocations;
     }
@@ -44,6 +47,7 @@ class CountingDevice : public Device {
       ledger.freed_while_busy |= ledger.busy;
     }
     Ledger& ledger;
+    std::vector<std::byte> contents;
   };
 
   Ledger& ledger_;
@@ -62,6 +66,59 @@ class Pool : public ::testing::Test {
 using Place = std::pair<Memory*, uint64_t>;
 
 Place place_of(const Block& block) { return {block.address().memory, block.address().offset}; }
+
+TEST_F(Pool, RestedBlocksHaveLainFreeSinceTheLastRest) {
+  ledger.is_mapped = true;
+  std::vector<Block> blocks(40);
+  std::vector<std::pair<Place, uint64_t>> freed;
+  int filled = 0;
+  for (int i = 0; i < 5000; ++i) {
+    if (random() % 20 == 0) {
+      pool.note_rest();
+      freed.clear();
+    }
+    if (random() % 50 == 0) pool.trim();
+    Block& block = blocks[random() % blocks.size()];
+    if (block) freed.emplace_back(place_of(block), block.size());
+    block = {};
+    const std::vector data(1000 << random() % 8, static_cast<std::byte>(i));
+    const bool wants_rested = random() % 2;
+    block = wants_rested ? pool.fill_rested(data) : pool.allocate(data.size());
+    if (!block || !wants_rested) continue;
+    ++filled;
+    ASSERT_TRUE(std::equal(data.begin(), data.end(), block.address().host()));
+    const auto [memory, offset] = place_of(block);
+    for (const auto& [place, size] : freed) {
+      ASSERT_FALSE(place.first == memory && place.second < offset + block.size() &&
+                   offset < place.second + size);
+    }
+  }
+  EXPECT_GT(filled, 1000);
+}
+
+TEST_F(Pool, ALoopTakesTurnsWithTwoRestedBlocks) {
+  ledger.is_mapped = true;
+  const std::vector<std::byte> batch(kMiB * 2 / 3);
+  pool.allocate(1);
+  EXPECT_FALSE(pool.fill_rested(batch));
+  std::set<Place> places;
+  Block block;
+  for (int step = 0; step < 30; ++step) {
+    pool.note_rest();
+    block = {};
+    ASSERT_TRUE(block = pool.fill_rested(batch));
+    places.insert(place_of(block));
+    EXPECT_FALSE(pool.fill_rested(batch));  // past the first MiB
+  }
+  EXPECT_EQ(places.size(), 2);
+}
+
+TEST_F(Pool, FillsNothingThatTheHostCannotReach) {
+  pool.allocate(1);
+  pool.note_rest();
+  EXPECT_FALSE(pool.fill_rested(std::vector<std::byte>(1)));
+  EXPECT_EQ(pool.usage().in_use, 0);
+}
 
 TEST_F(Pool, LiveBlocksAreAlignedInBoundsAndDisjoint) {
   std::vector<Block> blocks(200);

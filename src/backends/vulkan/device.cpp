@@ -46,6 +46,8 @@ class VulkanDevice final : public runtime::Gpu {
     runtime::check_range(source, target.size());
     std::lock_guard lock(mutex_);
     transfers_.download(source, target);
+    // Unlike a wait, it has put a barrier before the host.
+    if (capabilities_.unified_memory || context_.chip.maps_small_tensors) pool().note_rest();
     count_sync();
   }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/integers.h"
 #include "runtime/short_copy.h"
 
 namespace anydnn::vulkan {
@@ -11,8 +10,6 @@ namespace {
 
 /// Keeps the search for overlaps short.
 constexpr size_t kMostCopiesPerBarrier = 64;
-/// The host writes to the card more slowly than to its own memory, so longer uploads go there.
-constexpr uint64_t kCardPageBytes = 1 << 20;
 
 }  // namespace
 
@@ -21,7 +18,6 @@ void Transfers::upload(runtime::Address target, std::span<const std::byte> sourc
     std::memcpy(target.host(), source.data(), source.size());
     return;
   }
-  if (upload_through_card(target, source)) return;
   if (queue_.has_finished(last_upload_)) rewind();
   while (!source.empty()) {
     const Staged staged = stage(source);
@@ -36,21 +32,6 @@ bool Transfers::is_unused(const Buffer& buffer) {
   // A kernel's reach within a buffer is not known here, so any queued use of it counts.
   if (context_.chip.capabilities.unified_memory) return queue_.has_finished(buffer.last_use);
   return queue_.latest() == last_download_;  // only that has a barrier before the host
-}
-
-// A loop that waits in every round has time to spare. So the host carries the bytes over the bus
-// while the card finishes the last round.
-bool Transfers::upload_through_card(runtime::Address target, std::span<const std::byte> source) {
-  const bool has_waited_lately = last_download_ && queue_.submitted() <= *last_download_ + 1;
-  if (context_.chip.capabilities.unified_memory || !context_.chip.maps_tables ||
-      !has_waited_lately || source.size() > kCardPageBytes - card_page_used_)
-    return false;
-  if (!card_page_) card_page_ = make_buffer(context_, Purpose::Table, kCardPageBytes);
-  if (!card_page_->host) return false;
-  std::memcpy(card_page_->host + card_page_used_, source.data(), source.size());
-  add_upload(*card_page_, card_page_used_, target, source.size());
-  card_page_used_ += round_up(std::ssize(source), runtime::kBlockAlignment);
-  return true;
 }
 
 void Transfers::add_upload(Buffer& page, uint64_t offset, runtime::Address target, uint64_t bytes) {
@@ -97,7 +78,6 @@ void Transfers::download(runtime::Address source, std::span<std::byte> target) {
     download_in_pages(source, target);
   }
   last_download_ = queue_.submitted();
-  card_page_used_ = 0;
 }
 
 Buffer& Transfers::download_page(int turn) {

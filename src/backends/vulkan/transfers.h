@@ -36,7 +36,6 @@ class Transfers final : runtime::UploadRing {
   void await_copies(int page) override { queue_.wait_for(upload_pages_[page]->last_use); }
 
   bool is_unused(const Buffer& buffer);
-  bool upload_through_card(runtime::Address target, std::span<const std::byte> source);
   void add_upload(Buffer& page, uint64_t offset, runtime::Address target, uint64_t bytes);
   /// Notes an upload, and says whether it must wait for those before it.
   bool needs_barrier(const Written& next);
@@ -54,8 +53,6 @@ class Transfers final : runtime::UploadRing {
   std::optional<Script> short_copy_;
   std::vector<Replay> short_copies_;
   std::optional<uint64_t> last_download_;  // its submission, which has finished
-  std::unique_ptr<Buffer> card_page_;      // for uploads that follow it
-  uint64_t card_page_used_ = 0;
 };
 
 }  // namespace anydnn::vulkan

@@ -164,7 +164,11 @@ StoragePtr upload(runtime::Device& device, std::span<const std::byte> data) {
   if (Draft* draft = Draft::current()) draft->slot_of(storage, Draft::Origin::Uploaded);
   if (data.empty()) return storage;
   on_stream(device, [&](Stream& stream) {
-    if (!storage->block) stream.allocate(*storage);
+    if (!storage->block) {
+      if (runtime::Block filled = device.pool().fill_rested(data))
+        return stream.assign(*storage, std::move(filled));
+      stream.allocate(*storage);
+    }
     with_all_memory(device, [&] { device.upload(storage->address, data); });
   });
   return storage;

@@ -107,11 +107,15 @@ void Stream::resume() {
 void Stream::allocate(Storage& storage) {
   if (bytes_allocated_early_ > kMaxEarlyBytes) flush();
   try {
-    storage.block = device_.pool().allocate(storage.bytes);
+    assign(storage, device_.pool().allocate(storage.bytes));
   } catch (const Error&) {
     flush();  // frees whatever only the tape holds
-    storage.block = device_.pool().allocate(storage.bytes);
+    assign(storage, device_.pool().allocate(storage.bytes));
   }
+}
+
+void Stream::assign(Storage& storage, runtime::Block block) {
+  storage.block = std::move(block);
   storage.address = storage.block.address();
   storage.bytes_written = storage.bytes;
   bytes_allocated_early_ += storage.bytes;

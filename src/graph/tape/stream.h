@@ -46,6 +46,7 @@ class Stream {
               std::span<const uint64_t> scalars);
   /// Gives a storage memory at once, outside any plan.
   void allocate(Storage& storage);
+  void assign(Storage& storage, runtime::Block block);
   bool is_stalled() const { return is_stalled_; }
   /// Goes on with what is due. This and the two flushes throw a stall's lack of memory, once, or a
   /// runtime::Pause where that is allowed.
