@@ -105,6 +105,7 @@ std::map<std::string, Arguments> special_samples() {
       {"zeta", {2.5, x}},
       // Those without a gradient.
       {"adagrad_step_", {x, y, none, 0.1, 0.1, leaf({2, 3}), constant({}), 0.1, 1e-5}},
+      {"adamax_direction_", {x, y, leaf({2, 3}), 0.9, 0.9, constant({})}},
       {"adam_step_",
        {x, y, none, 0.1, 0.1, leaf({2, 3}), leaf({2, 3}), leaf({2, 3}), 0.9, 0.9, constant({}),
         constant({}), true}},
@@ -120,6 +121,7 @@ std::map<std::string, Arguments> special_samples() {
       {"mxnet_adam_step_",
        {x, y, none, 0.1, 0.1, 0.5, 0.1, leaf({2, 3}), leaf({2, 3}), 0.9, 0.9, constant({}), 1e-5}},
       {"mxnet_sgd_step_", {x, y, none, 0.1, 0.1, 0.5, 0.1, leaf({2, 3}), 0.9, true}},
+      {"nadam_direction_", {x, y, leaf({2, 3}), 0.9, 0.9, 1e-5, constant({})}},
       {"one_hot", {index, 3}},
       {"randint", {0, 5, two, ANYDNN_INT64, open_device(), 7}},
       {"repeat_interleave", {labels, none}},

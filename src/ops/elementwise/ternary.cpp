@@ -109,7 +109,7 @@ const Operation kAddScaled({
 
 const Operation kAxpby({
     .name = "axpby",
-    .signature = "tensor x, real a, tensor y, real b -> z",
+    .signature = "tensor x, operand a, tensor y, operand b -> z",
     .forward =
         [](Forward& call) {
           check_floating(call.array(0));
