@@ -197,7 +197,7 @@ struct MemoryPool::State {
   std::optional<Range> take_rested(uint64_t size) {
     const uint64_t now = rests;
     if (std::exchange(counted_at, now) != now) rested_bytes = 0;
-    if (now == 0 || rested_bytes + size > kMostRestedBytes) return std::nullopt;
+    if (rested_bytes + size > kMostRestedBytes) return std::nullopt;
     rested_bytes += size;
     if (auto range = shelves.take_rested(size, now)) return range;
     return cleared_at < now && shelves.has_few(size) ? small.take(size) : std::nullopt;
@@ -307,6 +307,7 @@ void MemoryPool::note_rest() { ++state_->rests; }
 
 Block MemoryPool::fill_rested(std::span<const std::byte> data) {
   State& pool = *state_;
+  if (pool.rests == 0) return {};
   std::unique_lock lock(pool.mutex);
   const auto range = pool.take_rested(round_up(std::ssize(data), kBlockAlignment));
   if (!range) return {};

@@ -42,12 +42,7 @@ Expansion::Expansion(const Operation& operation, Pass pass, Values values)
            static_cast<int>(autocast_type().value_or(DType::Bool)) << 16);
   if (!is_regular_) return;
   // That pass works on copies of the values, by which a draft would not know them.
-  Saved open = pass == Pass::BackwardAlone ? 0 : operation.definition().open_numbers;
-  add_word(values.size());
-  for (const Value& value : values) {
-    add_value(value, open & 1);
-    open >>= 1;
-  }
+  add(values, pass == Pass::BackwardAlone ? 0 : operation.definition().open_numbers);
 }
 
 void Expansion::add_value(const Value& value, bool is_open) {

@@ -14,9 +14,12 @@ class Expansion {
 
   Expansion(const Operation& operation, Pass pass, Values values);
 
-  void add(const auto& values) {
+  void add(const auto& values, Saved open = 0) {
     add_word(values.size());
-    for (const auto& value : values) add_value(value);
+    for (const auto& value : values) {
+      add_value(value, open & 1);
+      open >>= 1;
+    }
   }
 
   /// What `lower` would return, with the same records made. It may be called twice, or not at all.
@@ -29,7 +32,7 @@ class Expansion {
   using Lower = std::vector<Array> (*)(const void*);
 
   void add_word(uint64_t word) { words_[word_count_++] = word; }
-  void add_value(const Value& value, bool is_open = false);
+  void add_value(const Value& value, bool is_open);
   void add_array(const Array& array);
   std::vector<Array> run(Lower lower, const void* context);
   /// Null if the lowering cannot be repeated.
